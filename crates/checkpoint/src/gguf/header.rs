@@ -1,0 +1,114 @@
+//! The header of one GGUF file: metadata, then a table of tensors.
+
+use std::path::Path;
+
+use rufous_kernels::Format;
+use serde_json::{Map, Value};
+
+use super::reader::Reader;
+use crate::settings::Settings;
+use crate::tensor::Entry;
+use crate::{Error, GgufVocabulary};
+
+const DEFAULT_ALIGNMENT: u64 = 32;
+const MAX_DIMENSIONS: u32 = 4;
+/// An empty key, a type and a one-byte value.
+const MIN_SETTING_BYTES: u64 = 8 + 4 + 1;
+/// An empty name, no dimensions, a type and an offset.
+const MIN_TENSOR_BYTES: u64 = 8 + 4 + 4 + 8;
+
+pub(super) struct Header {
+    pub file_size: u64,
+    pub settings: Settings,
+    /// Only the arrays are filled in: they are too long to keep among the settings.
+    pub vocabulary: GgufVocabulary,
+    pub tensors: Vec<Entry>,
+}
+
+impl Header {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let mut reader = Reader::open(path)?;
+        if reader.file_size < 4 || &reader.bytes()? != b"GGUF" {
+            return Err(Error::invalid(path, "not a model: expected a GGUF file or a folder of safetensors"));
+        }
+        match reader.u32()? {
+            2 | 3 => {}
+            version if version.swap_bytes() <= 3 && version != 0 => {
+                return Err(Error::unsupported(path, "byte order: the GGUF file is big-endian"));
+            }
+            version => return Err(Error::unsupported(path, format!("GGUF version {version}"))),
+        }
+        let tensor_count = reader.count(MIN_TENSOR_BYTES)?;
+        let setting_count = reader.count(MIN_SETTING_BYTES)?;
+        let (values, vocabulary) = read_metadata(&mut reader, setting_count)?;
+        let settings = Settings::new(path, values);
+        let mut tensors = (0..tensor_count).map(|_| read_entry(&mut reader)).collect::<Result<Vec<_>, _>>()?;
+
+        let alignment = settings.get::<u32>("general.alignment")?.map_or(DEFAULT_ALIGNMENT, u64::from);
+        if !alignment.is_power_of_two() {
+            return Err(settings.invalid("general.alignment", format!("{alignment} is not a power of two")));
+        }
+        let data_start = reader.position.next_multiple_of(alignment);
+        for tensor in &mut tensors {
+            if !tensor.offset.is_multiple_of(alignment) {
+                return Err(reader.damaged("a tensor is not aligned"));
+            }
+            tensor.offset = tensor.offset.saturating_add(data_start);
+        }
+        Ok(Self { file_size: reader.file_size, settings, vocabulary, tensors })
+    }
+}
+
+fn read_metadata(reader: &mut Reader, count: usize) -> Result<(Map<String, Value>, GgufVocabulary), Error> {
+    let string = |value| if let Value::String(text) = value { Some(text) } else { None };
+    let integer = |value: Value| value.as_i64()?.try_into().ok();
+    // Infinite scores arrive as text.
+    let float = |value: Value| value.as_f64().map(|score| score as f32).or_else(|| value.as_str()?.parse().ok());
+
+    let (mut values, mut vocabulary) = (Map::new(), GgufVocabulary::default());
+    for _ in 0..count {
+        let (key, kind) = (reader.string()?, reader.kind()?);
+        match key.as_str() {
+            "tokenizer.ggml.tokens" => vocabulary.tokens = reader.array(kind, string)?,
+            "tokenizer.ggml.merges" => vocabulary.merges = reader.array(kind, string)?,
+            "tokenizer.ggml.token_type" => vocabulary.token_types = reader.array(kind, integer)?,
+            "tokenizer.ggml.scores" => vocabulary.scores = reader.array(kind, float)?,
+            // A second copy of the vocabulary, tens of megabytes long.
+            "tokenizer.huggingface.json" => drop(reader.value(kind)?),
+            _ => drop(values.insert(key, reader.value(kind)?)),
+        }
+    }
+    Ok((values, vocabulary))
+}
+
+fn read_entry(reader: &mut Reader) -> Result<Entry, Error> {
+    let name = reader.string()?;
+    let dimensions = reader.u32()?;
+    if dimensions > MAX_DIMENSIONS {
+        return Err(reader.damaged(&format!("a tensor has {dimensions} dimensions")));
+    }
+    // GGUF lists the innermost dimension first.
+    let mut shape = vec![0; dimensions as usize];
+    for size in shape.iter_mut().rev() {
+        *size = usize::try_from(reader.u64()?).unwrap_or(usize::MAX);
+    }
+    let id = reader.u32()?;
+    let format = Format::from_gguf_id(id).ok_or_else(|| type_name(id));
+    Ok(Entry { name, offset: reader.u64()?, format, shape, stated_bytes: None })
+}
+
+/// The name by which people know a tensor type. Gaps are ids that have been withdrawn.
+fn type_name(id: u32) -> String {
+    #[rustfmt::skip]
+    const NAMES: [&str; 41] = [
+        "F32", "F16", "Q4_0", "Q4_1", "", "", "Q5_0", "Q5_1", "Q8_0", "Q8_1",
+        "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "Q8_K", "IQ2_XXS", "IQ2_XS", "IQ3_XXS", "IQ1_S",
+        "IQ4_NL", "IQ3_S", "IQ2_S", "IQ4_XS", "I8", "I16", "I32", "I64", "F64", "IQ1_M",
+        "BF16", "", "", "", "TQ1_0", "TQ2_0", "", "", "", "MXFP4",
+        "NVFP4",
+    ];
+    match NAMES.get(id as usize) {
+        Some(name) if !name.is_empty() => (*name).to_owned(),
+        _ => format!("type {id}"),
+    }
+}

@@ -1,0 +1,57 @@
+//! GGUF: one file, or several shards, holding settings, vocabulary and weights.
+
+mod config;
+mod header;
+mod reader;
+pub(crate) mod split;
+mod text;
+
+use std::mem;
+use std::path::{Path, PathBuf};
+
+use crate::tensor::Index;
+use crate::{Checkpoint, Container, Error, Family, Text, file};
+
+pub(crate) fn open(path: &Path) -> Result<Checkpoint, Error> {
+    let (mut first, shards) = split::first_header_and_shards(path)?;
+    // An unknown architecture is the more useful thing to hear about, so it comes before unknown tensor types.
+    let family = Family::read(&first.settings, "general.architecture")?;
+
+    let mut index = Index::default();
+    index.add_file(&shards[0], first.file_size, mem::take(&mut first.tensors))?;
+    for (number, shard) in shards.iter().enumerate().skip(1) {
+        let header = split::read_shard(shard, number, shards.len())?;
+        index.add_file(shard, header.file_size, header.tensors)?;
+    }
+    let (files, tensors) = index.finish(path)?;
+    split::check_tensor_count(&first, tensors.len())?;
+
+    Ok(Checkpoint {
+        path: path.to_owned(),
+        files,
+        container: Container::Gguf,
+        config: config::read(&first.settings, family, &tensors)?,
+        tensors,
+        sampling: text::read_sampling(&first.settings)?,
+        text: text::read(first)?,
+    })
+}
+
+pub(crate) fn open_text(path: &Path) -> Result<Text, Error> {
+    text::read(split::first_header_and_shards(path)?.0)
+}
+
+/// One file for each model in `folder`.
+pub(crate) fn models_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut files = file::list(folder, "gguf")?;
+    files.retain(|path| is_model_name(&file::name(path)));
+    files.dedup_by_key(|path| split::model_name(&file::name(path)).to_owned());
+    Ok(files)
+}
+
+/// Vision projectors and importance matrices are published as GGUF too, beside the models.
+pub(crate) fn is_model_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.strip_suffix(".gguf")
+        .is_some_and(|stem| !stem.contains("mmproj") && !stem.starts_with("imatrix") && !stem.ends_with(".imatrix"))
+}

@@ -1,0 +1,66 @@
+//! Split models, whose shards are named `NAME-00001-of-00003.gguf`.
+
+use std::path::{Path, PathBuf};
+
+use super::header::Header;
+use crate::{Error, file};
+
+/// The header that holds the model's settings, and every file of the model that `path` belongs to.
+pub(super) fn first_header_and_shards(path: &Path) -> Result<(Header, Vec<PathBuf>), Error> {
+    let header = Header::read(path)?;
+    let count = header.settings.get::<u16>("split.count")?.map_or(1, usize::from);
+    if count <= 1 {
+        return Ok((header, vec![path.to_owned()]));
+    }
+    let shards: Vec<_> = shard_names(&file::name(path)).iter().map(|name| path.with_file_name(name)).collect();
+    if shards.len() != count {
+        let reason = format!("one of {count} shards, which must be named like NAME-00001-of-{count:05}.gguf");
+        return Err(Error::invalid(path, reason));
+    }
+    file::require_shards(&shards)?;
+    let first = if shards[0] == path { check_place(header, 0, count)? } else { read_shard(&shards[0], 0, count)? };
+    Ok((first, shards))
+}
+
+pub(super) fn read_shard(path: &Path, number: usize, count: usize) -> Result<Header, Error> {
+    check_place(Header::read(path)?, number, count)
+}
+
+fn check_place(header: Header, number: usize, count: usize) -> Result<Header, Error> {
+    if (header.settings.get("split.no")?, header.settings.get("split.count")?) == (Some(number), Some(count)) {
+        return Ok(header);
+    }
+    let reason = format!("named as shard {} of {count}, but its header says otherwise", number + 1);
+    Err(Error::invalid(header.settings.path(), reason))
+}
+
+pub(super) fn check_tensor_count(first: &Header, found: usize) -> Result<(), Error> {
+    match first.settings.get::<usize>("split.tensors.count")? {
+        Some(expected) if expected != found => {
+            let reason = format!("the shards hold {found} tensors instead of {expected}; are they from one model?");
+            Err(Error::invalid(first.settings.path(), reason))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The name without its extension and shard numbers.
+pub(crate) fn model_name(name: &str) -> &str {
+    parse(name).map_or_else(|| name.rsplit_once('.').map_or(name, |(stem, _)| stem), |(model, _)| model)
+}
+
+/// The names of all shards, given any one. A name without shard numbers is a whole model.
+pub(crate) fn shard_names(name: &str) -> Vec<String> {
+    match parse(name) {
+        Some((model, count)) => (1..=count).map(|number| format!("{model}-{number:05}-of-{count:05}.gguf")).collect(),
+        None => vec![name.to_owned()],
+    }
+}
+
+fn parse(name: &str) -> Option<(&str, u16)> {
+    let five_digits = |text: &str| text.parse::<u16>().ok().filter(|number| format!("{number:05}") == text);
+    let (rest, count) = name.strip_suffix(".gguf")?.rsplit_once("-of-")?;
+    let (model, number) = rest.rsplit_once('-')?;
+    let count = five_digits(count)?;
+    (1..=count).contains(&five_digits(number)?).then_some((model, count))
+}

@@ -1,0 +1,76 @@
+//! Turns model files into a typed config and an index of where each tensor lies.
+//!
+//! Only headers are read. Whatever [`Checkpoint::open`] returns has been checked: every tensor lies inside its file,
+//! every dimension is within sane limits, and no setting that would change the model's output has been ignored.
+
+mod config;
+mod error;
+mod file;
+mod gguf;
+#[cfg(feature = "hub")]
+pub mod hub;
+mod safetensors;
+mod settings;
+mod tensor;
+mod text;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub use config::{Config, Experts, Family, Rope, RopeScaling};
+pub use error::Error;
+pub use file::read_text;
+pub use tensor::Tensor;
+pub use text::{GgufVocabulary, SamplingDefaults, SpecialToken, Text, TokenizerSource};
+
+use error::At;
+
+/// Everything about a model except the weights themselves.
+#[derive(Debug)]
+pub struct Checkpoint {
+    /// The path given to [`Checkpoint::open`].
+    pub path: PathBuf,
+    /// The weight files, which [`Tensor::file`] indexes.
+    pub files: Vec<PathBuf>,
+    pub container: Container,
+    pub config: Config,
+    /// Keyed by the container's own names.
+    pub tensors: BTreeMap<String, Tensor>,
+    pub text: Text,
+    pub sampling: SamplingDefaults,
+}
+
+/// The file format, which decides tensor names and the row order of Q and K.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Container {
+    Gguf,
+    Safetensors,
+}
+
+impl Checkpoint {
+    /// Opens a GGUF file (any shard of a split one), a folder holding safetensors or one GGUF model, or a
+    /// `.safetensors` file inside such a folder.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let checkpoint = if path.metadata().at(path)?.is_dir() {
+            Self::open_folder(path)?
+        } else if file::has_extension(path, "safetensors") {
+            safetensors::open(file::folder_of(path), &[path.to_owned()])?
+        } else {
+            gguf::open(path)?
+        };
+        Ok(Self { path: path.to_owned(), ..checkpoint })
+    }
+
+    fn open_folder(folder: &Path) -> Result<Self, Error> {
+        let weights = file::list(folder, "safetensors")?;
+        if !weights.is_empty() {
+            return safetensors::open(folder, &weights);
+        }
+        match gguf::models_in(folder)?.as_slice() {
+            [] if folder.join(safetensors::INDEX).exists() => safetensors::open(folder, &[]),
+            [] => Err(Error::invalid(folder, "not a model: the folder has no .gguf or .safetensors file")),
+            [model] => gguf::open(model),
+            models => Err(Error::invalid(folder, format!("holds several models; name one of {}", file::names(models)))),
+        }
+    }
+}

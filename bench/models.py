@@ -1,0 +1,64 @@
+"""The real models, downloaded, converted and quantised when first asked for."""
+
+import sys
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+
+from bench import corpus, peer
+from bench.cache import cached, run
+from bench.widen import widen
+
+REPOSITORIES = {
+    "granite": "ibm-granite/granite-3.1-1b-a400m-instruct",
+    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
+}
+# llama.cpp's own recipes mix several formats. Any other name is a single format.
+RECIPES = ("Q4_K_M",)
+
+
+def safetensors(family: str) -> Path:
+    """The published folder, in the standard Hugging Face cache."""
+    patterns = ["*.safetensors", "*.json", "*.jinja"]
+    return Path(snapshot_download(REPOSITORIES[family], allow_patterns=patterns))
+
+
+def gguf(name: str) -> Path:
+    """`FAMILY-FORMAT`, such as granite-Q4_K_M, or `wideFACTOR`, such as wide8."""
+    return cached(f"models/{name}.gguf", lambda target: _make(name, target))
+
+
+def _make(name: str, target: Path) -> None:
+    if name.startswith("wide"):
+        widen(str(gguf("granite-Q4_K_M")), str(target), int(name.removeprefix("wide")))
+        return
+    family, weight_format = name.split("-")
+    if weight_format == "BF16":
+        converter = peer.source() / "convert_hf_to_gguf.py"
+        run(sys.executable, converter, safetensors(family), "--outtype=bf16", "--outfile", target)
+    else:
+        _quantise(family, weight_format, target)
+
+
+def _quantise(family: str, weight_format: str, target: Path) -> None:
+    options: list[str | Path] = []
+    recipe = weight_format
+    if weight_format.startswith("IQ"):
+        options += ["--imatrix", _importance_matrix(family)]
+    if weight_format not in (*RECIPES, "Q8_0", "F16", "F32"):
+        # Recipes named after a format often hold little of it, so the tensors are named instead.
+        # The embedding doubles as the output head, which the smallest formats would ruin.
+        recipe = "Q8_0"
+        options += ["--tensor-type", f"(attn_(q|k|v|output)|ffn_.*_exps)={weight_format}"]
+        options += ["--token-embedding-type", "Q6_K"]
+    run(peer.prebuilt_tool("llama-quantize"), *options, gguf(f"{family}-BF16"), target, recipe)
+
+
+def _importance_matrix(family: str) -> Path:
+    def measure(target: Path) -> None:
+        text = target.with_name("calibration.txt")
+        text.write_text(corpus.mixed(32_000))
+        tool = peer.native_tool("llama-imatrix")
+        run(tool, "-m", gguf(f"{family}-Q8_0"), "-f", text, "-c", "512", "--no-ppl", "-o", target)
+
+    return cached(f"models/{family}-imatrix.gguf", measure)

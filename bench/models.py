@@ -1,6 +1,7 @@
 """The real models, downloaded, converted and quantised when first asked for."""
 
 import sys
+from functools import cache
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -13,14 +14,23 @@ REPOSITORIES = {
     "granite": "ibm-granite/granite-3.1-1b-a400m-instruct",
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
 }
-# llama.cpp's own recipes mix several formats. Any other name is a single format.
-RECIPES = ("Q4_K_M",)
+SINGLE_FORMATS = (
+    *("F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "MXFP4"),
+    *("Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"),
+    *("IQ4_NL", "IQ4_XS", "IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_S", "IQ1_M"),
+)
+STOCK_RECIPES = ("Q4_K_M", "Q8_0", "F16", "F32")
 
 
+@cache
 def safetensors(family: str) -> Path:
     """The published folder, in the standard Hugging Face cache."""
     patterns = ["*.safetensors", "*.json", "*.jinja"]
     return Path(snapshot_download(REPOSITORIES[family], allow_patterns=patterns))
+
+
+def family_of(name: str) -> str:
+    return "granite" if name.startswith("wide") else name.split("-")[0]
 
 
 def gguf(name: str) -> Path:
@@ -45,7 +55,7 @@ def _quantise(family: str, weight_format: str, target: Path) -> None:
     recipe = weight_format
     if weight_format.startswith("IQ"):
         options += ["--imatrix", _importance_matrix(family)]
-    if weight_format not in (*RECIPES, "Q8_0", "F16", "F32"):
+    if weight_format not in STOCK_RECIPES:
         # Recipes named after a format often hold little of it, so the tensors are named instead.
         # The embedding doubles as the output head, which the smallest formats would ruin.
         recipe = "Q8_0"

@@ -97,18 +97,20 @@ fn read_entry(reader: &mut Reader) -> Result<Entry, Error> {
     Ok(Entry { name, offset: reader.u64()?, format, shape, stated_bytes: None })
 }
 
-/// The name by which people know a tensor type. Gaps are ids that have been withdrawn.
+/// The name by which people know a tensor type that is not a [`Format`].
 fn type_name(id: u32) -> String {
-    #[rustfmt::skip]
-    const NAMES: [&str; 41] = [
-        "F32", "F16", "Q4_0", "Q4_1", "", "", "Q5_0", "Q5_1", "Q8_0", "Q8_1",
-        "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "Q8_K", "IQ2_XXS", "IQ2_XS", "IQ3_XXS", "IQ1_S",
-        "IQ4_NL", "IQ3_S", "IQ2_S", "IQ4_XS", "I8", "I16", "I32", "I64", "F64", "IQ1_M",
-        "BF16", "", "", "", "TQ1_0", "TQ2_0", "", "", "", "MXFP4",
-        "NVFP4",
-    ];
-    match NAMES.get(id as usize) {
-        Some(name) if !name.is_empty() => (*name).to_owned(),
-        _ => format!("type {id}"),
-    }
+    let name = match id {
+        9 => "Q8_1",
+        15 => "Q8_K",
+        24 => "I8",
+        25 => "I16",
+        26 => "I32",
+        27 => "I64",
+        28 => "F64",
+        34 => "TQ1_0",
+        35 => "TQ2_0",
+        40 => "NVFP4",
+        _ => return format!("type {id}"),
+    };
+    name.to_owned()
 }

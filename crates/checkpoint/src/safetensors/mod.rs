@@ -14,6 +14,17 @@ use crate::{Checkpoint, Container, Error, file};
 pub(crate) const CONFIG: &str = "config.json";
 pub(crate) const INDEX: &str = "model.safetensors.index.json";
 pub(crate) const WEIGHTS: &str = "model.safetensors";
+pub(crate) const TOKENIZER: &str = "tokenizer.json";
+const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+const SPECIAL_TOKENS: &str = "special_tokens_map.json";
+const GENERATION_CONFIG: &str = "generation_config.json";
+const TEMPLATE: &str = "chat_template.jinja";
+const TEMPLATE_JSON: &str = "chat_template.json";
+
+/// The other files that are read when present.
+#[cfg(feature = "hub")]
+pub(crate) const OPTIONAL_FILES: [&str; 5] =
+    [TOKENIZER_CONFIG, SPECIAL_TOKENS, GENERATION_CONFIG, TEMPLATE, TEMPLATE_JSON];
 
 /// `found` is used when the folder has neither of the standard names for its weights.
 pub(crate) fn open(folder: &Path, found: &[PathBuf]) -> Result<Checkpoint, Error> {
@@ -22,7 +33,7 @@ pub(crate) fn open(folder: &Path, found: &[PathBuf]) -> Result<Checkpoint, Error
     }
     let model = Settings::from_json(&folder.join(CONFIG))?;
     let config = config::read(&model)?;
-    let generation = Settings::from_optional_json(&folder.join("generation_config.json"))?;
+    let generation = Settings::from_optional_json(&folder.join(GENERATION_CONFIG))?;
 
     let mut index = Index::default();
     for path in weight_files(folder, found)? {
@@ -40,6 +51,12 @@ pub(crate) fn open(folder: &Path, found: &[PathBuf]) -> Result<Checkpoint, Error
         text: text::read(folder, &model, &generation)?,
         sampling: text::read_sampling(&generation)?,
     })
+}
+
+/// Whether the folder's config is one that can run; the weights need not be there.
+#[cfg(feature = "hub")]
+pub(crate) fn check_config(folder: &Path) -> Result<(), Error> {
+    config::read(&Settings::from_json(&folder.join(CONFIG))?).map(drop)
 }
 
 /// In transformers' order of preference.

@@ -5,13 +5,14 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::{SPECIAL_TOKENS, TEMPLATE, TEMPLATE_JSON, TOKENIZER, TOKENIZER_CONFIG};
 use crate::settings::Settings;
 use crate::text::{stop_tokens, token_id, top_k};
 use crate::{Error, SamplingDefaults, SpecialToken, Text, TokenizerSource, file};
 
 pub(super) fn read(folder: &Path, model: &Settings, generation: &Settings) -> Result<Text, Error> {
-    let tokenizer = Settings::from_optional_json(&folder.join("tokenizer_config.json"))?;
-    let special_tokens = Settings::from_optional_json(&folder.join("special_tokens_map.json"))?;
+    let tokenizer = Settings::from_optional_json(&folder.join(TOKENIZER_CONFIG))?;
+    let special_tokens = Settings::from_optional_json(&folder.join(SPECIAL_TOKENS))?;
     let special = |role: &str| -> Result<_, Error> {
         let key = format!("{role}_token");
         if let Some(text) = token_text(&tokenizer, &key)?.or(token_text(&special_tokens, &key)?) {
@@ -32,7 +33,7 @@ pub(super) fn read(folder: &Path, model: &Settings, generation: &Settings) -> Re
 }
 
 fn find_tokenizer(folder: &Path) -> Result<TokenizerSource, Error> {
-    let path = folder.join("tokenizer.json");
+    let path = folder.join(TOKENIZER);
     if !path.exists() {
         return Ok(TokenizerSource::Missing);
     }
@@ -56,7 +57,7 @@ fn read_template(folder: &Path, tokenizer: &Settings) -> Result<Option<String>, 
         template: String,
     }
 
-    let path = folder.join("chat_template.jinja");
+    let path = folder.join(TEMPLATE);
     if path.exists() {
         return file::read_text(&path).map(Some);
     }
@@ -66,7 +67,7 @@ fn read_template(folder: &Path, tokenizer: &Settings) -> Result<Option<String>, 
             Ok(templates.into_iter().find(|named| named.name == "default").map(|named| named.template))
         }
         Some(_) => tokenizer.get("chat_template"),
-        None => Settings::from_optional_json(&folder.join("chat_template.json"))?.get("chat_template"),
+        None => Settings::from_optional_json(&folder.join(TEMPLATE_JSON))?.get("chat_template"),
     }
 }
 

@@ -1,0 +1,138 @@
+//! Byte-pair encoding, from a `tokenizer.json` or a GGUF's metadata.
+
+mod escape;
+mod gguf;
+mod json;
+mod patterns;
+mod recipe;
+
+use std::collections::HashMap;
+
+use rufous_checkpoint::{SpecialToken, Text, TokenizerSource};
+use tokenizers::EncodeOptions;
+use tokenizers::vocab::AddedToken;
+
+use crate::Error;
+use escape::Escaper;
+
+/// SentencePiece's spelling of a space.
+const SPACE_MARK: &str = "▁";
+
+pub struct Tokenizer {
+    pipeline: tokenizers::Tokenizer,
+    /// Tokens that are matched whole, ahead of byte-pair encoding.
+    added: HashMap<u32, AddedToken>,
+    escaper: Escaper,
+    byte_level: bool,
+    bos: Option<u32>,
+    eos: Option<u32>,
+    adds_bos: bool,
+    stop_tokens: Vec<u32>,
+}
+
+impl Tokenizer {
+    pub fn new(text: &Text) -> Result<Self, Error> {
+        let mut tokenizer = match &text.tokenizer {
+            TokenizerSource::Json(path) => json::load(path)
+                .map_err(|error| Error::TokenizerFile { path: path.clone(), reason: error.to_string() })?,
+            TokenizerSource::Gguf(vocabulary) => {
+                gguf::load(vocabulary).map_err(|error| Error::GgufVocabulary(error.to_string()))?
+            }
+            TokenizerSource::Missing => return Err(Error::MissingTokenizer),
+        };
+        let find = |token: &Option<SpecialToken>| match token.as_ref()? {
+            SpecialToken::Id(id) => Some(*id),
+            SpecialToken::Text(spelling) => tokenizer.pipeline.token_to_id(spelling),
+        };
+        let (bos, eos) = (find(&text.bos), find(&text.eos));
+        tokenizer.bos = tokenizer.bos.or(bos);
+        tokenizer.eos = eos;
+        tokenizer.adds_bos = text.add_bos.unwrap_or(tokenizer.adds_bos);
+        tokenizer.stop_tokens = text.stop_tokens.iter().copied().chain(eos).collect();
+        tokenizer.stop_tokens.sort_unstable();
+        tokenizer.stop_tokens.dedup();
+        Ok(tokenizer)
+    }
+
+    /// Encodes text in which the spelling of a control token is that token.
+    pub fn encode_raw(&self, text: &str) -> Result<Vec<u32>, Error> {
+        self.encode_escaped(&escape::escape_markers(text))
+    }
+
+    /// Encodes text in which nothing is a control token.
+    pub fn encode_plain(&self, text: &str) -> Result<Vec<u32>, Error> {
+        self.encode_escaped(&self.escape(text))
+    }
+
+    /// Hides the control tokens in `text` from [`Self::encode_escaped`].
+    pub(crate) fn escape(&self, text: &str) -> String {
+        self.escaper.escape(text)
+    }
+
+    pub(crate) fn encode_escaped(&self, text: &str) -> Result<Vec<u32>, Error> {
+        let mut tokens = Vec::new();
+        self.pipeline
+            .encode_into(text, &EncodeOptions::no_specials(), &mut tokens)
+            .map_err(|error| Error::Encode(error.to_string()))?;
+        Ok(tokens.into_iter().map(u32::from).collect())
+    }
+
+    /// The token that opens every text, if the model expects one.
+    pub fn opening_token(&self) -> Option<u32> {
+        self.bos.filter(|_| self.adds_bos)
+    }
+
+    /// Puts the opening token in front of `tokens`, unless it is there already.
+    pub fn with_opening(&self, mut tokens: Vec<u32>) -> Vec<u32> {
+        if let Some(bos) = self.opening_token().filter(|bos| tokens.first() != Some(bos)) {
+            tokens.insert(0, bos);
+        }
+        tokens
+    }
+
+    /// The tokens that end an answer.
+    pub fn stop_tokens(&self) -> &[u32] {
+        &self.stop_tokens
+    }
+
+    /// Whether a token marks structure, and so has no place in an answer's text.
+    pub fn is_special(&self, id: u32) -> bool {
+        self.added.get(&id).is_some_and(|token| token.special)
+    }
+
+    /// The bytes a token stands for, which may be part of a character. Padding rows have none.
+    pub fn token_bytes(&self, id: u32) -> Vec<u8> {
+        let added = self.added.get(&id).map(|token| token.content.clone());
+        let is_added = added.is_some();
+        let spelling = added.or_else(|| self.pipeline.id_to_token(id)).unwrap_or_default();
+        if self.byte_level {
+            return if is_added { spelling.into_bytes() } else { spelling.chars().map(byte_of).collect() };
+        }
+        match spelling.strip_prefix("<0x").and_then(|rest| u8::from_str_radix(rest.strip_suffix('>')?, 16).ok()) {
+            Some(byte) => vec![byte],
+            None => spelling.replace(SPACE_MARK, " ").into_bytes(),
+        }
+    }
+
+    /// Whether encoding gives a text's first word a leading space, as SentencePiece does.
+    pub fn adds_leading_space(&self) -> bool {
+        !self.byte_level
+    }
+
+    /// The spellings of the first and last tokens, under the names that chat templates use.
+    pub(crate) fn named_tokens(&self) -> impl Iterator<Item = (&'static str, String)> {
+        [("bos_token", self.bos), ("eos_token", self.eos)]
+            .into_iter()
+            .filter_map(|(name, id)| Some((name, String::from_utf8_lossy(&self.token_bytes(id?)).into_owned())))
+    }
+}
+
+/// Undoes GPT-2's alphabet, in which the 68 unprintable bytes are moved, in order, to U+0100 and up.
+fn byte_of(letter: char) -> u8 {
+    (match u32::from(letter) {
+        code @ 0x100..=0x120 => code - 0x100,
+        code @ 0x121..=0x142 => code - 0x121 + 0x7f,
+        0x143 => 0xad,
+        code => code,
+    }) as u8
+}

@@ -53,6 +53,8 @@ impl ChatTemplate {
         jinja.set_fuel(Some(FUEL));
         jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         jinja.add_filter("tojson", tojson::tojson);
+        // minijinja can iterate over `none`; Python cannot, and templates rely on that to detect "no tools".
+        jinja.add_test("iterable", |value: &minijinja::Value| !value.is_none() && value.try_iter().is_ok());
         jinja.add_function("raise_exception", |message: String| Err::<(), _>(failure(message)));
         jinja.add_function("strftime_now", |format: &str| {
             jiff::fmt::strtime::format(format, &jiff::ZonedDateTime::now()).map_err(failure)
@@ -109,7 +111,7 @@ mod tests {
     #[test]
     fn whitespace_and_methods_follow_python() {
         let source = "{% for m in messages %}\r\n  {% generation %}\r\n{{ m.strip().upper() }};{% endgeneration %}\r\n\
-                      {% endfor %}{{ tools is none }}\r\n";
+                      {% endfor %}{{ tools is none and tools is not iterable }}\r\n";
         assert_eq!(render(source, json!({ "messages": [" a ", "<b>"] })).unwrap(), "A;<B>;True");
     }
 

@@ -1,19 +1,70 @@
-/// How a tensor's weights are encoded. The names are GGUF's.
-#[allow(non_camel_case_types)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Format { F32, F16, BF16, Q4_0, Q8_0, Q4_K, Q5_K, Q6_K }
+//! The weight formats and their sizes.
+
+/// Declares each format as `name = GGUF id, weights per block, bytes per block`.
+macro_rules! formats {
+    ($($name:ident = $id:literal, $weights:literal, $bytes:literal;)*) => {
+        /// How a tensor's weights are encoded. The names are GGUF's.
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Format {
+            $($name = $id),*
+        }
+
+        impl Format {
+            pub const ALL: &[Format] = &[$(Self::$name),*];
+
+            pub const fn block_weights(self) -> usize {
+                match self { $(Self::$name => $weights),* }
+            }
+
+            pub const fn block_bytes(self) -> usize {
+                match self { $(Self::$name => $bytes),* }
+            }
+        }
+    };
+}
+
+formats! {
+    F32 = 0, 1, 4;
+    F16 = 1, 1, 2;
+    BF16 = 30, 1, 2;
+    Q4_0 = 2, 32, 18;
+    Q4_1 = 3, 32, 20;
+    Q5_0 = 6, 32, 22;
+    Q5_1 = 7, 32, 24;
+    Q8_0 = 8, 32, 34;
+    IQ4_NL = 20, 32, 18;
+    MXFP4 = 39, 32, 17;
+    Q2_K = 10, 256, 84;
+    Q3_K = 11, 256, 110;
+    Q4_K = 12, 256, 144;
+    Q5_K = 13, 256, 176;
+    Q6_K = 14, 256, 210;
+    IQ4_XS = 23, 256, 136;
+    IQ3_S = 21, 256, 110;
+    IQ3_XXS = 18, 256, 98;
+    IQ2_S = 22, 256, 82;
+    IQ2_XS = 17, 256, 74;
+    IQ2_XXS = 16, 256, 66;
+    IQ1_M = 29, 256, 56;
+    IQ1_S = 19, 256, 50;
+}
 
 impl Format {
-    pub const ALL: &[Format] = &[Self::F32, Self::F16, Self::BF16, Self::Q4_0, Self::Q8_0, Self::Q4_K, Self::Q5_K, Self::Q6_K];
-    fn facts(self) -> (u32, usize, usize) {
-        match self {
-            Self::F32 => (0, 1, 4), Self::F16 => (1, 1, 2), Self::BF16 => (30, 1, 2), Self::Q4_0 => (2, 32, 18), Self::Q8_0 => (8, 32, 34),
-            Self::Q4_K => (12, 256, 144), Self::Q5_K => (13, 256, 176), Self::Q6_K => (14, 256, 210),
-        }
+    pub fn from_gguf_id(id: u32) -> Option<Self> {
+        Self::ALL.iter().copied().find(|format| format.gguf_id() == id)
     }
-    pub fn from_gguf_id(id: u32) -> Option<Self> { Self::ALL.iter().copied().find(|format| format.gguf_id() == id) }
-    pub fn gguf_id(self) -> u32 { self.facts().0 }
-    pub fn block_weights(self) -> usize { self.facts().1 }
-    pub fn block_bytes(self) -> usize { self.facts().2 }
-    pub fn row_bytes(self, columns: usize) -> usize { columns / self.block_weights() * self.block_bytes() }
+
+    pub fn gguf_id(self) -> u32 {
+        self as u32
+    }
+
+    pub const fn row_bytes(self, columns: usize) -> usize {
+        columns / self.block_weights() * self.block_bytes()
+    }
+
+    /// Whether products with this format take 8-bit inputs rather than floats.
+    pub const fn is_quantized(self) -> bool {
+        self.block_weights() > 1
+    }
 }

@@ -1,5 +1,56 @@
 //! Weight formats, instruction sets and the thread pool.
+//!
+//! Each output value has one order of floating-point operations, whatever the instruction set, the number of threads
+//! or the other rows in the batch.
 
+#![allow(unsafe_code)]
+// Kernels index several arrays of registers by one constant; iterators would hide that and may not be inlined.
+#![allow(clippy::needless_range_loop)]
+
+mod activations;
+mod attention;
+mod disjoint;
 mod format;
+mod isa;
+pub mod limits;
+mod matrix;
+mod pool;
+mod product;
+mod rows;
+mod self_check;
+mod unpack;
 
+pub use activations::{Activations, Inputs};
+pub use attention::{Heads, KvFormat, KvLayout, PAGE_TOKENS, Position, Qkv, Rotation};
 pub use format::Format;
+pub use isa::InstructionSet;
+pub use matrix::{Matrix, RUN, Shape, TILE_ROWS};
+pub use product::{MAX_PRODUCTS, Product};
+
+/// An instruction set and the threads that run it. Every operation is a method of this.
+pub struct Kernels {
+    set: InstructionSet,
+    pool: pool::Pool<product::Workspace>,
+}
+
+impl Kernels {
+    /// Memory that each thread needs: its workspace, and the part of its stack that kernels touch.
+    pub const BYTES_PER_THREAD: usize = size_of::<product::Workspace>() + (64 << 10);
+
+    pub fn new(set: InstructionSet, threads: usize) -> std::io::Result<Self> {
+        Ok(Self { set, pool: pool::Pool::new(threads)? })
+    }
+
+    pub fn instruction_set(&self) -> InstructionSet {
+        self.set
+    }
+
+    pub fn threads(&self) -> usize {
+        self.pool.threads()
+    }
+
+    /// How long the calling thread has waited for the others to finish their share of an operation.
+    pub fn barrier_time(&self) -> std::time::Duration {
+        self.pool.barrier_time()
+    }
+}

@@ -1,0 +1,245 @@
+//! The arithmetic of attention for a few queries of one sequence and one key-value head.
+//!
+//! The history is cut into spans at fixed positions. Each span gives a query its own largest score, sum of weights and
+//! weighted values, and spans are merged in order. Tokens beyond a query's own get a weight of exactly zero, so sharing
+//! the work with later queries cannot change its result.
+
+use super::Heads;
+use super::kv::{KvLayout, PAGE_TOKENS, load_elements};
+use crate::isa::{Floats, Isa, LANES, kernel, prefetch};
+
+const SPAN_PAGES: usize = 4;
+const SPAN: usize = SPAN_PAGES * PAGE_TOKENS;
+
+pub(super) struct Query<'a> {
+    /// The query, which is replaced by its result.
+    pub state: &'a mut [f32],
+    /// How many tokens it sees.
+    pub tokens: usize,
+}
+
+/// One head's keys and values in one sequence.
+#[derive(Clone, Copy)]
+pub(super) struct History<'a> {
+    pub layout: KvLayout,
+    pub cache: &'a [u8],
+    pub pages: &'a [u32],
+    pub head: usize,
+    pub scale: f32,
+}
+
+/// Attends with `count` queries, in order of position.
+pub(super) fn attend<'a, I: Isa>(isa: I, history: History, count: usize, query: impl Fn(usize) -> Query<'a>) {
+    // Few queries work on two vectors at a time, to have enough independent sums.
+    match count {
+        1 => attend_group::<I, 1, 2>(isa, history, std::array::from_fn(query)),
+        2 => attend_group::<I, 2, 2>(isa, history, std::array::from_fn(query)),
+        3 => attend_group::<I, 3, 1>(isa, history, std::array::from_fn(query)),
+        4 => attend_group::<I, 4, 1>(isa, history, std::array::from_fn(query)),
+        5 => attend_group::<I, 5, 1>(isa, history, std::array::from_fn(query)),
+        _ => attend_group::<I, 6, 1>(isa, history, std::array::from_fn(query)),
+    }
+}
+
+fn attend_group<I: Isa, const QUERIES: usize, const VECTORS: usize>(
+    isa: I,
+    history: History,
+    queries: [Query; QUERIES],
+) {
+    let (layout, size, tokens) = (history.layout, history.layout.heads.size, queries[QUERIES - 1].tokens);
+    let plane = layout.plane_bytes();
+    let slab = |page: usize| {
+        let page = history.pages[page.min((tokens - 1) / PAGE_TOKENS)];
+        &history.cache[layout.head_offset(page, history.head)..][..layout.head_bytes()]
+    };
+    let mut results = [const { Merged::EMPTY }; QUERIES];
+    let mut weights = [[0.0; SPAN]; QUERIES];
+    let mut found = [[0.0; Heads::MAX_SIZE]; QUERIES];
+
+    for start in (0..tokens).step_by(SPAN) {
+        let (first_page, length) = (start / PAGE_TOKENS, SPAN.min(tokens - start));
+        let pages = (0..length.div_ceil(PAGE_TOKENS)).map(|page| {
+            let offset = page * PAGE_TOKENS;
+            (slab(first_page + page), slab(first_page + page + 1), offset..length.min(offset + PAGE_TOKENS))
+        });
+        for (slab, next, range) in pages.clone() {
+            let keys = Plane { elements: &slab[..plane], width: PAGE_TOKENS, next };
+            let scores = weights.each_mut().map(|row| &mut row[range.start..range.end.next_multiple_of(LANES)]);
+            keys.combine::<I, QUERIES, VECTORS>(
+                isa,
+                layout,
+                queries.each_ref().map(|query| &*query.state),
+                true,
+                scores,
+            );
+            rescale(&mut weights, range.start, slab[2 * plane..].get(..4 * PAGE_TOKENS));
+        }
+        let spans: [_; QUERIES] = std::array::from_fn(|index| {
+            let seen = queries[index].tokens.saturating_sub(start).min(SPAN);
+            weigh(isa, &mut weights[index][..length.next_multiple_of(LANES)], seen, history.scale)
+        });
+        for (slab, next, range) in pages {
+            rescale(&mut weights, range.start, slab[2 * plane..].get(4 * PAGE_TOKENS..8 * PAGE_TOKENS));
+            let values = Plane { elements: &slab[plane..][..plane], width: size, next: &next[plane..] };
+            let (factors, sums) =
+                (weights.each_ref().map(|row| &row[range.clone()]), found.each_mut().map(|row| &mut row[..size]));
+            values.combine::<I, QUERIES, VECTORS>(isa, layout, factors, range.start == 0, sums);
+        }
+        for index in (0..QUERIES).filter(|&index| queries[index].tokens > start) {
+            results[index].merge(isa, spans[index], &found[index][..size]);
+        }
+    }
+    for (query, result) in queries.into_iter().zip(&results) {
+        let factor = result.span.total.recip();
+        query.state.iter_mut().zip(&result.values).for_each(|(state, value)| *state = value * factor);
+    }
+}
+
+/// Applies a page's per-token scales, if its format has them.
+fn rescale(weights: &mut [[f32; SPAN]], first: usize, scales: Option<&[u8]>) {
+    let Some(scales) = scales else { return };
+    for row in weights {
+        row[first..]
+            .iter_mut()
+            .zip(bytemuck::cast_slice::<u8, f32>(scales))
+            .for_each(|(weight, scale)| *weight *= scale);
+    }
+}
+
+/// A page's keys or values: rows of `width` elements.
+#[derive(Clone, Copy)]
+struct Plane<'a> {
+    elements: &'a [u8],
+    width: usize,
+    /// The plane needed after this one.
+    next: &'a [u8],
+}
+
+impl Plane<'_> {
+    /// Adds each row, in order and times its factor, to each query's `sums`, which start at zero if `fresh`.
+    fn combine<I: Isa, const QUERIES: usize, const VECTORS: usize>(
+        self,
+        isa: I,
+        layout: KvLayout,
+        factors: [&[f32]; QUERIES],
+        fresh: bool,
+        mut sums: [&mut [f32]; QUERIES],
+    ) {
+        let columns = sums[0].len();
+        let grouped = columns - columns % (VECTORS * LANES);
+        macro_rules! with_elements_of {
+            ($bytes:literal) => {
+                kernel!(isa, {
+                    let mut ahead = self.next.as_ptr();
+                    for column in (0..grouped).step_by(VECTORS * LANES) {
+                        self.combine_columns::<I, $bytes, QUERIES, VECTORS>(
+                            isa, column, factors, fresh, &mut sums, &mut ahead,
+                        );
+                    }
+                    if VECTORS > 1 && grouped < columns {
+                        self.combine_columns::<I, $bytes, QUERIES, 1>(
+                            isa, grouped, factors, fresh, &mut sums, &mut ahead,
+                        );
+                    }
+                })
+            };
+        }
+        match layout.format.element_bytes() {
+            1 => with_elements_of!(1),
+            2 => with_elements_of!(2),
+            _ => with_elements_of!(4),
+        }
+    }
+
+    #[inline(always)]
+    fn combine_columns<I: Isa, const BYTES: usize, const QUERIES: usize, const VECTORS: usize>(
+        self,
+        isa: I,
+        column: usize,
+        factors: [&[f32]; QUERIES],
+        fresh: bool,
+        sums: &mut [&mut [f32]; QUERIES],
+        ahead: &mut *const u8,
+    ) {
+        let (rows, stride, step) = (factors[0].len(), self.width * BYTES, VECTORS * LANES * BYTES);
+        assert!(column * BYTES + step <= stride && rows * stride <= self.elements.len());
+        let mut totals = [[Floats::splat(isa, 0.0); VECTORS]; QUERIES];
+        for query in 0..QUERIES {
+            assert!(factors[query].len() == rows);
+            for vector in 0..if fresh { 0 } else { VECTORS } {
+                totals[query][vector] = Floats::load(isa, &sums[query][column..].as_chunks().0[vector]);
+            }
+        }
+        for row in 0..rows {
+            let at = row * stride + column * BYTES;
+            // SAFETY: the first assertion covers every row.
+            let elements = unsafe { self.elements.get_unchecked(at..at + step) };
+            for line in 0..step.div_ceil(64) {
+                prefetch(ahead.wrapping_add(64 * line));
+            }
+            *ahead = ahead.wrapping_add(step);
+            for vector in 0..VECTORS {
+                let elements = load_elements::<I, BYTES>(isa, &elements[vector * LANES * BYTES..]);
+                for query in 0..QUERIES {
+                    totals[query][vector] = elements.scale_add(factors[query][row], totals[query][vector]);
+                }
+            }
+        }
+        for query in 0..QUERIES {
+            for vector in 0..VECTORS {
+                totals[query][vector].store(&mut sums[query][column..].as_chunks_mut().0[vector]);
+            }
+        }
+    }
+}
+
+/// Softmax weights are `exp(score - largest)`, and add up to `total`.
+#[derive(Clone, Copy)]
+struct Softmax {
+    largest: f32,
+    total: f32,
+}
+
+/// Turns the first `seen` dot products into softmax weights, and the rest into zeros.
+fn weigh<I: Isa>(isa: I, scores: &mut [f32], seen: usize, scale: f32) -> Softmax {
+    let (visible, hidden) = scores.split_at_mut(seen.next_multiple_of(LANES));
+    visible[seen..].fill(f32::NEG_INFINITY);
+    hidden.fill(0.0);
+    kernel!(isa, {
+        let vectors = visible.as_chunks_mut().0;
+        let (mut largest, mut total) = (Floats::splat(isa, f32::NEG_INFINITY), Floats::splat(isa, 0.0));
+        for scores in &*vectors {
+            largest = largest.max(Floats::load(isa, scores));
+        }
+        let largest = largest.max_lanes() * scale;
+        for scores in vectors {
+            let weights = (Floats::load(isa, scores) * scale + -largest).exp();
+            weights.store(scores);
+            total = total + weights;
+        }
+        Softmax { largest, total: total.sum_lanes() }
+    })
+}
+
+/// The spans so far of one query.
+struct Merged {
+    span: Softmax,
+    values: [f32; Heads::MAX_SIZE],
+}
+
+impl Merged {
+    const EMPTY: Self =
+        Self { span: Softmax { largest: f32::NEG_INFINITY, total: 0.0 }, values: [0.0; Heads::MAX_SIZE] };
+
+    fn merge<I: Isa>(&mut self, isa: I, span: Softmax, values: &[f32]) {
+        kernel!(isa, {
+            let largest = self.span.largest.max(span.largest);
+            let old = Floats::splat(isa, self.span.largest - largest).exp();
+            let new = Floats::splat(isa, span.largest - largest).exp();
+            self.span = Softmax { largest, total: old.scale_add(self.span.total, new * span.total).max_lanes() };
+            for (merged, values) in self.values.as_chunks_mut().0.iter_mut().zip(values.as_chunks().0) {
+                old.mul_add(Floats::load(isa, merged), new * Floats::load(isa, values)).store(merged);
+            }
+        })
+    }
+}

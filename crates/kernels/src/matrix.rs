@@ -1,0 +1,116 @@
+//! Weight matrices as the kernels want them in memory.
+//!
+//! A *tile* is 16 rows with their 32-bit words interleaved, so that one vector load brings the same word of each row.
+//! Every lane then works on its own row, with no sums across lanes, and a tile is exactly as large as the rows were in
+//! the file. Each block of a tile holds the rows' whole words first, then the one or two bytes per row that are left.
+
+use wide::f32x4;
+
+use crate::Format;
+
+/// Rows interleaved in one tile.
+pub const TILE_ROWS: usize = crate::isa::LANES;
+
+/// Columns that share an input scale, and rows computed together. Every matrix has a whole number of runs of columns.
+pub const RUN: usize = 32;
+
+/// A matrix's format and size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub format: Format,
+    pub rows: usize,
+    pub columns: usize,
+}
+
+impl Shape {
+    pub fn row_bytes(self) -> usize {
+        self.format.row_bytes(self.columns)
+    }
+
+    pub fn tile_bytes(self) -> usize {
+        TILE_ROWS * self.row_bytes()
+    }
+
+    /// The rows in memory, where rows of zeros fill the last run; also the width of a product.
+    pub fn padded_rows(self) -> usize {
+        self.rows.next_multiple_of(RUN)
+    }
+
+    /// The size in memory.
+    pub fn bytes(self) -> usize {
+        self.padded_rows() * self.row_bytes()
+    }
+
+    /// Rearranges consecutive `rows` of the file into `tiles`, filling tiles beyond them with zeros.
+    pub fn tile(self, rows: &[u8], tiles: &mut [u8]) {
+        let (row_bytes, tile_bytes) = (self.row_bytes(), self.tile_bytes());
+        tiles[rows.len() / tile_bytes * tile_bytes..].fill(0);
+        let block_bytes = self.format.row_bytes(self.format.block_weights().max(RUN));
+        let (word_bytes, spare_bytes) = (block_bytes / 4 * 4, block_bytes % 4);
+        let spare_is_last = matches!(self.format, Format::Q3_K | Format::Q6_K);
+        let (words_at, spare_at) = if spare_is_last { (0, word_bytes) } else { (spare_bytes, 0) };
+
+        for (rows, tile) in rows.chunks(tile_bytes).zip(tiles.chunks_exact_mut(tile_bytes)) {
+            let row_count = rows.len() / row_bytes;
+            for (index, block) in tile.chunks_exact_mut(TILE_ROWS * block_bytes).enumerate() {
+                let source = &rows[index * block_bytes..];
+                let (words, spare) = block.split_at_mut(TILE_ROWS * word_bytes);
+                interleave(&source[words_at..], row_bytes, row_count, words);
+                for row in 0..row_count {
+                    let from = &source[row * row_bytes + spare_at..];
+                    match spare_bytes {
+                        1 => spare[row] = from[0],
+                        2 => spare[2 * row..][..2].copy_from_slice(&from[..2]),
+                        _ => break,
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Fills `to` with word 0 of each row, then word 1 of each row, and so on. There are at least four words a row.
+fn interleave(rows: &[u8], stride: usize, row_count: usize, to: &mut [u8]) {
+    let vectors = to.as_chunks_mut::<{ 4 * TILE_ROWS }>().0;
+    let words = vectors.len();
+    let grouped = row_count / 4 * 4;
+    for first_row in (0..grouped).step_by(4) {
+        let rows: [&[u8]; 4] = std::array::from_fn(|row| &rows[(first_row + row) * stride..][..4 * words]);
+        for word in (0..words).step_by(4) {
+            // The last square may overlap the one before it.
+            let word = word.min(words - 4);
+            let square = f32x4::transpose(rows.map(|row| bytemuck::pod_read_unaligned(&row[4 * word..][..16])));
+            for (vector, column) in vectors[word..][..4].iter_mut().zip(square) {
+                vector[4 * first_row..][..16].copy_from_slice(bytemuck::bytes_of(&column));
+            }
+        }
+    }
+    for row in grouped..row_count {
+        for (word, vector) in vectors.iter_mut().enumerate() {
+            vector[4 * row..][..4].copy_from_slice(&rows[row * stride + 4 * word..][..4]);
+        }
+    }
+}
+
+/// Tiled weights.
+#[derive(Clone, Copy)]
+pub struct Matrix<'a> {
+    shape: Shape,
+    tiles: &'a [u8],
+}
+
+impl<'a> Matrix<'a> {
+    /// The matrix at the start of `bytes`, which [`Shape::tile`] wrote.
+    pub fn new(shape: Shape, bytes: &'a [u8]) -> Self {
+        assert!(shape.columns.is_multiple_of(shape.format.block_weights().max(RUN)));
+        Self { shape, tiles: &bytes[..shape.bytes()] }
+    }
+
+    pub fn shape(self) -> Shape {
+        self.shape
+    }
+
+    pub(crate) fn tile(self, index: usize) -> &'a [u8] {
+        &self.tiles[index * self.shape.tile_bytes()..][..self.shape.tile_bytes()]
+    }
+}

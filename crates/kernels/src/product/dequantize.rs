@@ -1,0 +1,50 @@
+//! Reading one row of a tiled matrix back, for embeddings.
+
+use super::quantized::{Panel, for_each_panel};
+use crate::isa::{Isa, LANES, kernel, with_isa};
+use crate::unpack::{Block, Codes, Unpack, UnpackFloats, with_unpacker};
+use crate::{Kernels, Matrix, RUN, TILE_ROWS};
+
+impl Kernels {
+    /// Fills each row of `output` with the matrix's row of that `indices` entry, times `factor`.
+    pub fn gather_rows(&mut self, matrix: Matrix, indices: &[u32], factor: f32, output: &mut [f32]) {
+        let (set, shape, output) = (self.set, matrix.shape(), crate::disjoint::Disjoint::new(output));
+        self.pool.run(indices.len(), |task, workspace| {
+            let (tile, lane) = (matrix.tile(indices[task] as usize / TILE_ROWS), indices[task] as usize % TILE_ROWS);
+            // SAFETY: each task has its own row.
+            let row = unsafe { output.part(task * shape.columns, shape.columns) };
+            let panel = &mut workspace.panel;
+            with_isa!(set, isa => with_unpacker!(shape.format, float_row, quantized_row, (isa, tile, lane, panel, row)));
+            row.iter_mut().for_each(|value| *value *= factor);
+        });
+    }
+}
+
+fn float_row<I: Isa, F: UnpackFloats>(isa: I, tile: &[u8], lane: usize, _: &mut Panel, row: &mut [f32]) {
+    kernel!(isa, {
+        let mut lanes = [0.0; LANES];
+        for (bytes, pair) in tile.chunks_exact(2 * F::BYTES * LANES).zip(row.as_chunks_mut::<2>().0) {
+            let columns = F::unpack(Block { isa, bytes });
+            for column in 0..2 {
+                columns[column].store(&mut lanes);
+                pair[column] = lanes[lane];
+            }
+        }
+    })
+}
+
+fn quantized_row<I: Isa, F: Unpack>(isa: I, tile: &[u8], lane: usize, panel: &mut Panel, row: &mut [f32]) {
+    for_each_panel::<I, F>(isa, tile, panel, |first_run, panel| {
+        read_lane(panel, F::Codes::GROUPS, lane, &mut row[first_run * RUN..]);
+    });
+}
+
+fn read_lane(panel: &[u8], groups: usize, lane: usize, row: &mut [f32]) {
+    let vectors: &[[[u8; 4]; LANES]] = bytemuck::cast_slice(panel);
+    for (run, values) in vectors.chunks_exact(8 + 2 * groups).zip(row.chunks_exact_mut(RUN)) {
+        for (quad, values) in values.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+            let [scale, offset] = [8, 9].map(|first| f32::from_le_bytes(run[first + quad * groups / 8 * 2][lane]));
+            *values = run[quad][lane].map(|code| scale * f32::from(code as i8) + offset);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! A known-answer check, so that an instruction set is never trusted on a processor it has not been seen to work on.
+
+use crate::{
+    Activations, Format, Heads, Inputs, InstructionSet, Kernels, KvFormat, KvLayout, Matrix, Position, Product, Qkv,
+    RUN, Rotation, Shape,
+};
+
+const ROWS: usize = 3;
+const COLUMNS: usize = 256;
+
+/// Between them these use every operation of an instruction set.
+const FORMATS: [Format; 6] = [Format::BF16, Format::Q8_0, Format::MXFP4, Format::Q4_K, Format::Q6_K, Format::IQ2_XS];
+
+impl InstructionSet {
+    /// The fastest instruction set of this processor that gives the reference's results.
+    pub fn best() -> Self {
+        let expected = Self::PORTABLE.answers();
+        Self::available().find(|set| set.answers() == expected).unwrap_or(Self::PORTABLE)
+    }
+
+    fn answers(self) -> Vec<u32> {
+        let mut kernels = Kernels::new(self, 1).expect("a pool of one starts no thread");
+        let noise =
+            |index: usize| (index as u32).wrapping_mul(0x9e37_79b9).rotate_left(13).wrapping_mul(0x85eb_ca6b) >> 24;
+        let values: Vec<f32> = (0..ROWS * COLUMNS).map(|index| noise(index) as f32 / 128.0 - 1.0).collect();
+        // With bit 6 clear, every float field is finite.
+        let weights: Vec<u8> = (0..2 * RUN * COLUMNS).map(|index| noise(index) as u8 & 0xbf).collect();
+        let mut storage = vec![0u32; ROWS * Inputs::ALL.row_bytes(COLUMNS) / 4];
+        let mut input = Activations::new(bytemuck::cast_slice_mut(&mut storage), ROWS, COLUMNS, Inputs::ALL);
+        kernels.normalize(&values, &values[..COLUMNS], 1e-5, &mut input);
+
+        let mut answers = vec![0.0; (FORMATS.len() + 1) * ROWS * RUN];
+        let (attended, products) = answers.split_at_mut(ROWS * RUN);
+        let matrices = FORMATS.map(|format| Matrix::new(Shape { format, rows: RUN, columns: COLUMNS }, &weights));
+        kernels.multiply(&matrices.map(|weights| Product { weights, rows: &[0, 1, 2] }), &input, products);
+
+        let heads = Heads { queries: 1, key_values: 1, size: RUN };
+        let mut layout = KvLayout { format: KvFormat::F16, heads, page_bytes: 0, offset: 0 };
+        layout.page_bytes = layout.layer_bytes();
+        let mut page = vec![0u32; layout.page_bytes / 4];
+        let [queries, keys, values, table] = [0, 1, 2, 3].map(|part| &values[part * ROWS * RUN..][..ROWS * RUN]);
+        let positions = &[0, 1, 2].map(|index| Position { index, first_page: 0 });
+        let qkv =
+            Qkv { queries, keys, values, positions, page_table: &[0], rotation: Rotation { table, adjacent: true } };
+        kernels.remember(qkv, layout, bytemuck::cast_slice_mut(&mut page));
+        kernels.attend(qkv, 0.5, layout, bytemuck::cast_slice(&page), attended);
+        answers.into_iter().map(f32::to_bits).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_instruction_set_passes() {
+        let expected = InstructionSet::PORTABLE.answers();
+        assert!(expected.iter().all(|&bits| f32::from_bits(bits).is_finite() && bits != 0));
+        for set in InstructionSet::available() {
+            assert_eq!(set.answers(), expected, "{}", set.name());
+        }
+    }
+}

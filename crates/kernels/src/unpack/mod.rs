@@ -1,0 +1,130 @@
+//! One unpacker per weight format.
+//!
+//! A quantised weight is `scale * code + offset`, where a group of 16 or 32 columns shares scale and offset. An
+//! unpacker turns one block of a tile into those three, for all 16 rows at once, and hands them to a [`Sink`]: a dot
+//! product, or a panel that several dot products then read.
+
+mod float;
+mod grid;
+mod simple;
+mod superblock;
+
+pub(crate) use {float::*, grid::*, simple::*, superblock::*};
+
+use crate::isa::{Floats, Isa, LANES, Words};
+
+/// Receives a block one run of 32 columns at a time.
+pub(crate) trait Sink<I: Isa> {
+    /// The codes of columns `4 * quad..4 * quad + 4` of the run, a byte each. Quads arrive in order.
+    fn codes(&mut self, quad: usize, codes: Words<I>);
+
+    /// Ends group 0 or 1 of the run. The last group ends the run.
+    fn scale(&mut self, group: usize, scale: Floats<I>, offset: Floats<I>);
+
+    /// Ends a group whose weights are `scale * (code - zero)`.
+    #[inline(always)]
+    fn scale_around(&mut self, group: usize, scale: Floats<I>, zero: f32) {
+        self.scale(group, scale, scale * -zero);
+    }
+}
+
+/// What a dot product needs to know of a format's codes.
+pub(crate) trait Codes {
+    /// No code is larger. Beyond 127 the codes are signed and there is no offset.
+    const LARGEST: usize;
+    /// Groups in a run.
+    const GROUPS: usize;
+    const SIGNED: bool = Self::LARGEST > 127;
+}
+
+pub(crate) struct Bits<const BITS: u32, const GROUPS: usize>;
+
+impl<const BITS: u32, const GROUPS: usize> Codes for Bits<BITS, GROUPS> {
+    const LARGEST: usize = (1 << BITS) - 1;
+    const GROUPS: usize = GROUPS;
+}
+
+pub(crate) trait Unpack {
+    type Codes: Codes;
+    /// Runs in a block.
+    const RUNS: usize;
+    /// Bytes of a block in one row.
+    const BYTES: usize;
+    /// Whether blocks come from the cache rather than from memory.
+    const IN_CACHE: bool = false;
+
+    fn unpack<I: Isa>(block: Block<I>, sink: &mut impl Sink<I>);
+}
+
+/// One block of a tile.
+#[derive(Clone, Copy)]
+pub(crate) struct Block<'a, I> {
+    pub isa: I,
+    pub bytes: &'a [u8],
+}
+
+impl<I: Isa> Block<'_, I> {
+    /// Each row's word `index`, not counting a field that `spare_f16` or `spare_byte` returns.
+    #[inline(always)]
+    pub fn word(self, index: usize) -> Words<I> {
+        Words::load(self.isa, &self.bytes[4 * LANES * index..][..4 * LANES])
+    }
+
+    /// Each row's field `index` of `bits` bits, in an array that starts at word `first_word`.
+    #[inline(always)]
+    fn field(self, first_word: usize, bits: usize, index: usize) -> Words<I> {
+        self.word(first_word + index * bits / 32).bits(index * bits % 32, bits)
+    }
+
+    #[inline(always)]
+    fn spare_f16(self) -> Floats<I> {
+        Floats::load_f16(self.isa, &self.bytes[self.bytes.len() - 2 * LANES..])
+    }
+
+    #[inline(always)]
+    fn spare_byte(self) -> Words<I> {
+        Words::load_i8(self.isa, &self.bytes[self.bytes.len() - LANES..]) & 0xff
+    }
+
+    /// A quad from 16 bytes at `first_word` whose low nibbles are the first half of a run and high nibbles the second.
+    #[inline(always)]
+    fn nibbles(self, first_word: usize, quad: usize) -> Words<I> {
+        self.word(first_word + quad % 4).byte_bits(quad / 4 * 4, 4)
+    }
+}
+
+/// Defines the unpacker of the `Format` with the same name.
+macro_rules! unpacker {
+    ($(#[$doc:meta])* $name:ident: $codes:ty, |$block:ident, $sink:ident| $body:block) => {
+        $(#[$doc])*
+        #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
+        pub(crate) struct $name;
+
+        impl Unpack for $name {
+            type Codes = $codes;
+            const RUNS: usize = crate::Format::$name.block_weights() / crate::RUN;
+            const BYTES: usize = crate::Format::$name.block_bytes();
+
+            #[inline(always)]
+            fn unpack<I: Isa>($block: Block<I>, $sink: &mut impl Sink<I>) $body
+        }
+    };
+}
+use unpacker;
+
+/// Calls `$float::<_, F>` or `$quantized::<_, F>` with the unpacker `F` of a `Format`.
+macro_rules! with_unpacker {
+    ($format:expr, $float:ident, $quantized:ident, $arguments:tt) => {
+        with_unpacker!(@ $format, $arguments,
+            $float: F32 F16 BF16;
+            $quantized: Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 IQ4_NL MXFP4 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_XS
+                IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_M IQ1_S;
+        )
+    };
+    (@ $format:expr, $arguments:tt, $($function:ident: $($name:ident)*;)*) => {
+        match $format {
+            $($($crate::Format::$name => $function::<_, $crate::unpack::$name> $arguments,)*)*
+        }
+    };
+}
+pub(crate) use with_unpacker;

@@ -1,0 +1,148 @@
+//! Products in every format and instruction set, against the gguf package's dequantisation.
+
+use rufous_kernels::{Activations, Format, Inputs, InstructionSet, Kernels, Matrix, Product, RUN, Shape};
+
+const FIXTURE_ROWS: usize = 3;
+const FIXTURE_COLUMNS: usize = 512;
+
+/// A matrix made of the fixture's rows in a seeded order, and its weights according to the gguf package.
+struct Sample {
+    shape: Shape,
+    tiles: Vec<u8>,
+    weights: Vec<f32>,
+}
+
+impl Sample {
+    fn new(format: Format, rows: usize, seed: u64) -> Self {
+        let path = format!("{}/../../fixtures/formats/{format:?}.bin", env!("CARGO_MANIFEST_DIR"));
+        let fixture = std::fs::read(path).unwrap();
+        let row_bytes = format.row_bytes(FIXTURE_COLUMNS);
+        let (blocks, values) = fixture.split_at(FIXTURE_ROWS * row_bytes);
+        let values: Vec<f32> = bytemuck::pod_collect_to_vec(values);
+        // Three pieces make a row longer than a panel.
+        let shape = Shape { format, rows, columns: 3 * FIXTURE_COLUMNS };
+        let mut random = fastrand::Rng::with_seed(seed);
+        let pieces: Vec<usize> = (0..3 * rows).map(|_| random.usize(..FIXTURE_ROWS)).collect();
+        let file: Vec<u8> =
+            pieces.iter().flat_map(|piece| &blocks[piece * row_bytes..][..row_bytes]).copied().collect();
+        let weights = pieces.iter().flat_map(|piece| &values[piece * FIXTURE_COLUMNS..][..FIXTURE_COLUMNS]);
+        let mut tiles = vec![0xff; shape.bytes()];
+        shape.tile(&file, &mut tiles);
+        Self { shape, tiles, weights: weights.copied().collect() }
+    }
+
+    fn matrix(&self) -> Matrix<'_> {
+        Matrix::new(self.shape, &self.tiles)
+    }
+
+    fn multiply(&self, kernels: &mut Kernels, inputs: &[f32], rows: &[u32]) -> Vec<f32> {
+        let mut output = vec![f32::NAN; rows.len() * self.shape.padded_rows()];
+        with_input(kernels, inputs, self.shape.columns, |kernels, input| {
+            kernels.multiply(&[Product { weights: self.matrix(), rows }], input, &mut output);
+        });
+        output
+    }
+}
+
+fn with_input(kernels: &mut Kernels, values: &[f32], width: usize, then: impl FnOnce(&mut Kernels, &mut Activations)) {
+    let rows = values.len() / width;
+    let mut storage = vec![0u32; rows * Inputs::ALL.row_bytes(width) / 4];
+    let mut input = Activations::new(bytemuck::cast_slice_mut(&mut storage), rows, width, Inputs::ALL);
+    kernels.prepare(values, &mut input);
+    then(kernels, &mut input);
+}
+
+/// Inputs that 8-bit codes hold exactly, so that only float rounding separates a product from the reference.
+fn exact_inputs(count: usize) -> Vec<f32> {
+    let mut random = fastrand::Rng::with_seed(7);
+    let run = |_| {
+        let scale = 0.5f32.powi(random.i32(6..10));
+        let mut codes: [i8; RUN] = std::array::from_fn(|_| random.i8(-127..=127));
+        codes[random.usize(..RUN)] = 127;
+        // A run of extremes would overflow a narrow sum that is widened too late.
+        if random.u8(..8) == 0 {
+            codes = [-127; RUN];
+        }
+        codes.map(|code| f32::from(code) * scale)
+    };
+    (0..count / RUN).flat_map(run).collect()
+}
+
+fn every_set(threads: usize) -> impl Iterator<Item = Kernels> {
+    InstructionSet::available().map(move |set| Kernels::new(set, threads).unwrap())
+}
+
+#[test]
+fn rows_dequantise_as_the_gguf_package_does() {
+    for mut kernels in every_set(1) {
+        for &format in Format::ALL {
+            let sample = Sample::new(format, 39, 1);
+            let mut rows = vec![0.0; sample.weights.len()];
+            kernels.gather_rows(sample.matrix(), &(0..39).collect::<Vec<_>>(), 1.0, &mut rows);
+            for (run, expected) in rows.chunks(RUN).zip(sample.weights.chunks(RUN)) {
+                let largest = expected.iter().fold(0.0, |largest, weight| weight.abs().max(largest));
+                let close =
+                    run.iter().zip(expected).all(|(weight, expected)| (weight - expected).abs() <= largest * 2e-6);
+                assert!(close, "{format:?} on {}: {run:?}, not {expected:?}", kernels.instruction_set().name());
+            }
+        }
+    }
+}
+
+#[test]
+fn products_are_close_to_the_reference_and_identical_in_any_batch() {
+    for &format in Format::ALL {
+        let sample = Sample::new(format, 39, 2);
+        let Shape { rows, columns, .. } = sample.shape;
+        let (inputs, width) = (exact_inputs(7 * columns), sample.shape.padded_rows());
+        let mut reference = Kernels::new(InstructionSet::PORTABLE, 1).unwrap();
+        let expected = sample.multiply(&mut reference, &inputs, &[0, 1, 2, 3, 4, 5, 6]);
+        for (input, results) in inputs.chunks(columns).zip(expected.chunks(width)) {
+            for (weights, &result) in sample.weights.chunks(columns).zip(&results[..rows]) {
+                let terms = weights.iter().zip(input).map(|(&weight, &input)| f64::from(weight) * f64::from(input));
+                let (sum, size) = terms.fold((0.0, 0.0), |(sum, size), term| (sum + term, size + term.abs()));
+                assert!((f64::from(result) - sum).abs() <= size * 2e-6, "{format:?}: {result}, not {sum}");
+            }
+        }
+        for mut kernels in every_set(3) {
+            for count in [1, 2, 3, 4, 5, 6, 9, 150] {
+                let picked: Vec<u32> = (0..count).map(|index| (count + 3 * index) % 7).collect();
+                let wanted: Vec<f32> =
+                    picked.iter().flat_map(|&row| &expected[row as usize * width..][..width]).copied().collect();
+                let name = kernels.instruction_set().name();
+                assert!(sample.multiply(&mut kernels, &inputs, &picked) == wanted, "{format:?}, {count} rows, {name}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_gated_product_is_silu_of_one_times_the_other() {
+    let (gate, up) = (Sample::new(Format::Q4_K, 64, 3), Sample::new(Format::BF16, 64, 4));
+    let (inputs, rows) = (exact_inputs(3 * gate.shape.columns), [2, 0, 1]);
+    let identity: Vec<f32> = (0..64 * 64).map(|index| f32::from(index % 65 == 0)).collect();
+    let shape = Shape { format: Format::F32, rows: 64, columns: 64 };
+    let mut tiles = vec![0; shape.bytes()];
+    shape.tile(bytemuck::cast_slice(&identity), &mut tiles);
+
+    for mut kernels in every_set(2) {
+        let mut results = vec![0.0; 3 * 64];
+        with_input(&mut kernels, &inputs, gate.shape.columns, |kernels, input| {
+            with_input(kernels, &[0.0; 3 * 64], 64, |kernels, hidden| {
+                let products =
+                    [&rows[..1], &rows[1..]].map(|rows| Product { weights: [gate.matrix(), up.matrix()], rows });
+                kernels.multiply_gated(&products, input, hidden);
+                kernels.multiply(
+                    &[Product { weights: Matrix::new(shape, &tiles), rows: &[0, 1, 2] }],
+                    hidden,
+                    &mut results,
+                );
+            });
+        });
+        let (gates, ups) = (gate.multiply(&mut kernels, &inputs, &rows), up.multiply(&mut kernels, &inputs, &rows));
+        for ((result, gate), up) in results.into_iter().zip(gates).zip(ups) {
+            let expected = f64::from(gate) / (1.0 + f64::from(-gate).exp()) * f64::from(up);
+            assert!((f64::from(result) - expected).abs() <= expected.abs() * 1e-6 + 1e-20, "{result}, not {expected}");
+        }
+    }
+}

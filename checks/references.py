@@ -33,8 +33,8 @@ def transformers_logprobs(family: str, tokens: list[int]) -> NDArray[np.float32]
 
 
 def perplexity_text() -> Path:
-    """About four chunks: the prebuilt llama.cpp is too slow for more."""
-    text = corpus.mixed(9_600).strip()
+    """Three chunks: the prebuilt llama.cpp is too slow for more."""
+    text = corpus.mixed(7_400).strip()
     return cached(f"references/text-{digest(text)}.txt", lambda target: target.write_text(text))
 
 

@@ -1,0 +1,44 @@
+//! Filling free memory with experts in the background.
+
+use std::path::Path;
+
+use super::Place;
+use super::fetch::LOADS_AT_ONCE;
+use crate::Store;
+use crate::loader::Urgency;
+
+impl Store {
+    /// Recalls which experts earlier runs used.
+    pub fn load_hot_set(&mut self, path: &Path) {
+        self.cache.heat.load(path);
+    }
+
+    pub fn save_hot_set(&self, path: &Path) -> std::io::Result<()> {
+        if self.cache.entries.is_empty() { Ok(()) } else { self.cache.heat.save(path) }
+    }
+
+    /// Lines up every expert for warming if all fit, and otherwise those that have been used.
+    pub fn plan_warming(&mut self) {
+        let (all_fit, cache) = (self.has_spare(0), &mut self.cache);
+        cache.to_warm.clear();
+        cache.to_warm.extend((0..cache.entries.len()).filter(|&id| all_fit || cache.heat.of(id) > 0.0));
+        cache.to_warm.make_contiguous().sort_by(|&a, &b| cache.heat.of(b).total_cmp(&cache.heat.of(a)));
+    }
+
+    /// Carries on warming between forward passes, waiting for one expert at most. Returns false when it is done.
+    pub fn warm(&mut self) -> bool {
+        self.drop_requests();
+        self.start_warming();
+        self.collect(true).is_some()
+    }
+
+    pub(super) fn start_warming(&mut self) {
+        while self.cache.loading < LOADS_AT_ONCE / 2
+            && let Some(id) = self.cache.to_warm.pop_front()
+        {
+            if self.cache.entries[id].place == Place::Disk && !self.start_load(id, Urgency::Warm) {
+                self.cache.to_warm.clear();
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Reading a model's files, past the page cache where that is possible and quicker.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use half::{bf16, f16};
+use rufous_kernels::Format;
+
+use crate::system::{self, PageCache};
+use crate::{Error, Part};
+
+/// Direct reads align their buffer, offset and length to this.
+pub(crate) const ALIGNMENT: usize = 4096;
+
+/// Where weights come from.
+pub trait Source: Send + Sync {
+    /// Reads `len` bytes at `offset` and returns them. `buffer` is page-aligned and two pages longer than that.
+    fn read<'a>(&self, offset: u64, len: usize, buffer: &'a mut [u8]) -> Result<&'a [u8], Error>;
+}
+
+/// A file of weights.
+pub struct ModelFile {
+    name: String,
+    buffered: File,
+    direct: Option<File>,
+    /// Some file systems accept a direct open and refuse the reads.
+    direct_refused: AtomicBool,
+    page_cache: PageCache,
+}
+
+impl ModelFile {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        Self::with_direct(path, system::open_direct(path))
+    }
+
+    fn with_direct(path: &Path, direct: io::Result<File>) -> Result<Self, Error> {
+        let name = path.display().to_string();
+        let buffered =
+            File::open(path).map_err(|cause| Error::Read { file: name.clone(), cause: cause.to_string() })?;
+        let page_cache = PageCache::of(&buffered);
+        let file = Self { name, buffered, direct: direct.ok(), direct_refused: AtomicBool::new(false), page_cache };
+        if file.direct.is_none() {
+            file.give_up_direct_reads();
+        }
+        Ok(file)
+    }
+
+    /// The same file, read from the disk even where the page cache holds it.
+    pub fn uncached(self) -> Self {
+        Self { page_cache: PageCache::default(), ..self }
+    }
+
+    fn give_up_direct_reads(&self) {
+        if !self.direct_refused.swap(true, Relaxed) {
+            tracing::info!("the file system of {} refuses direct reads; using buffered reads", self.name);
+        }
+    }
+
+    /// Fills at least `needed` bytes of `pages`. The file may end before the last page does.
+    fn fill(&self, offset: u64, pages: &mut [u8], needed: usize, cached: bool) -> io::Result<()> {
+        let mut done = 0;
+        while done < needed {
+            let direct = self.direct.as_ref().filter(|_| !cached && !self.direct_refused.load(Relaxed));
+            // A direct read cannot resume in the middle of a page.
+            let direct = direct.filter(|_| done.is_multiple_of(ALIGNMENT));
+            match system::read_at(direct.unwrap_or(&self.buffered), &mut pages[done..], offset + done as u64) {
+                Ok(0) => return Err(io::Error::other("it is shorter than when it was opened")),
+                Ok(count) => done += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::InvalidInput && direct.is_some() => {
+                    self.give_up_direct_reads()
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Source for ModelFile {
+    fn read<'a>(&self, offset: u64, len: usize, buffer: &'a mut [u8]) -> Result<&'a [u8], Error> {
+        let lead = offset as usize % ALIGNMENT;
+        let pages = &mut buffer[..(lead + len).next_multiple_of(ALIGNMENT)];
+        self.fill(offset - lead as u64, pages, lead + len, self.page_cache.holds(offset as usize, len))
+            .map_err(|cause| Error::Read { file: self.name.clone(), cause: cause.to_string() })?;
+        Ok(&pages[lead..lead + len])
+    }
+}
+
+/// Reads a small unquantised tensor.
+pub fn read_floats(source: &dyn Source, part: Part) -> Result<Vec<f32>, Error> {
+    let len = part.shape.rows * part.shape.row_bytes();
+    let mut buffer = vec![0; len + 3 * ALIGNMENT];
+    let aligned = buffer.as_ptr().align_offset(ALIGNMENT);
+    let bytes = source.read(part.offset, len, &mut buffer[aligned..])?;
+    Ok(match part.shape.format {
+        Format::F16 => bytes.as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).into()).collect(),
+        Format::BF16 => bytes.as_chunks().0.iter().map(|&bytes| bf16::from_le_bytes(bytes).into()).collect(),
+        _ => bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Region;
+
+    fn sample_in(folder: &Path) -> (tempfile::NamedTempFile, Vec<u8>) {
+        let bytes: Vec<u8> = (0..20_000u32).map(|index| (index % 251) as u8).collect();
+        let file = tempfile::NamedTempFile::new_in(folder).unwrap();
+        std::fs::write(&file, &bytes).unwrap();
+        (file, bytes)
+    }
+
+    fn read(file: &ModelFile, offset: u64, len: usize) -> Result<Vec<u8>, Error> {
+        let mut buffer = Region::new(1 << 16)?;
+        buffer.resize(1 << 16)?;
+        file.read(offset, len, &mut buffer).map(<[u8]>::to_vec)
+    }
+
+    #[test]
+    fn unaligned_ranges_read_whole_up_to_the_last_byte() {
+        let tmpfs = Path::new("/dev/shm");
+        for folder in [std::env::temp_dir().as_path(), tmpfs].into_iter().filter(|folder| folder.is_dir()) {
+            let (path, bytes) = sample_in(folder);
+            for file in [ModelFile::open(path.path()).unwrap(), ModelFile::open(path.path()).unwrap().uncached()] {
+                for (offset, len) in [(32, 100), (4064, 8300), (0, 20_000), (19_999, 1)] {
+                    assert_eq!(read(&file, offset as u64, len).unwrap(), bytes[offset..][..len]);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_refused_direct_open_falls_back_to_buffered_reads() {
+        let (path, bytes) = sample_in(&std::env::temp_dir());
+        let file = ModelFile::with_direct(path.path(), Err(ErrorKind::InvalidInput.into())).unwrap().uncached();
+        assert_eq!(read(&file, 32, 5000).unwrap(), bytes[32..5032]);
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_refused_direct_read_falls_back_to_buffered_reads() {
+        let (path, bytes) = sample_in(&std::env::temp_dir());
+        // Every read of a namespace file fails with EINVAL.
+        let file = ModelFile::with_direct(path.path(), File::open("/proc/self/ns/mnt")).unwrap().uncached();
+        assert!(!file.direct_refused.load(Relaxed));
+        assert_eq!(read(&file, 32, 5000).unwrap(), bytes[32..5032]);
+        assert!(file.direct_refused.load(Relaxed));
+    }
+
+    #[test]
+    fn a_file_cut_short_while_open_is_named() {
+        let (path, _) = sample_in(&std::env::temp_dir());
+        let file = ModelFile::open(path.path()).unwrap();
+        path.as_file().set_len(10_000).unwrap();
+        let message = read(&file, 9000, 2000).unwrap_err().to_string();
+        assert!(message.contains(path.path().to_str().unwrap()) && message.contains("shorter"), "{message}");
+    }
+}

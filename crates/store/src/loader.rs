@@ -1,0 +1,280 @@
+//! Threads that read matrices and tile them into place.
+//!
+//! A load is cut into chunks of whole tiles, so that several threads keep the disk busy with one expert and an urgent
+//! load never waits for more than a chunk.
+
+#![allow(unsafe_code)]
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use arrayvec::ArrayVec;
+use rufous_kernels::{Shape, TILE_ROWS};
+
+use crate::file::ALIGNMENT;
+use crate::region::PAGE;
+use crate::{Error, Region, Source};
+
+/// Large enough for a disk's full speed, and small enough to be tiled from the processor's cache.
+const CHUNK_BYTES: usize = 512 << 10;
+
+/// The most loads under way.
+pub(crate) const MAX_LOADS: usize = 128;
+
+/// A matrix in one of the model's files.
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    pub file: usize,
+    pub offset: u64,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Urgency {
+    /// Computation needs it now.
+    Demand,
+    /// The next layer will probably need it.
+    Guess,
+    /// There is room for it.
+    Warm,
+}
+
+/// How a load ended.
+pub(crate) enum Outcome {
+    Loaded,
+    Abandoned,
+    Failed(Error),
+}
+
+/// Memory lent to the loader.
+#[derive(Clone, Copy)]
+struct Target(*mut u8);
+
+// SAFETY: whoever starts a load leaves its memory to the loader until it ends.
+unsafe impl Send for Target {}
+
+struct Load {
+    id: usize,
+    urgency: Urgency,
+    /// What no thread has started on: these parts, less `next_row` rows of the first.
+    parts: ArrayVec<Part, 3>,
+    next_row: usize,
+    target: Target,
+    chunks_in_flight: usize,
+    outcome: Outcome,
+}
+
+/// Some whole tiles of a part.
+struct Chunk {
+    part: Part,
+    target: Target,
+    target_bytes: usize,
+}
+
+impl Load {
+    fn next_chunk(&mut self) -> Chunk {
+        let Part { file, offset, shape } = self.parts[0];
+        let tiles_left = (shape.rows - self.next_row).div_ceil(TILE_ROWS);
+        let chunks_left = tiles_left.div_ceil((CHUNK_BYTES / shape.tile_bytes()).max(1));
+        let rows = (tiles_left.div_ceil(chunks_left) * TILE_ROWS).min(shape.rows - self.next_row);
+        let padded_rows = if chunks_left == 1 { shape.padded_rows() - self.next_row } else { rows };
+        let part =
+            Part { file, offset: offset + (self.next_row * shape.row_bytes()) as u64, shape: Shape { rows, ..shape } };
+        let chunk = Chunk { part, target: self.target, target_bytes: padded_rows * shape.row_bytes() };
+
+        self.target.0 = self.target.0.wrapping_add(chunk.target_bytes);
+        self.chunks_in_flight += 1;
+        self.next_row += rows;
+        if chunks_left == 1 {
+            self.parts.remove(0);
+            self.next_row = 0;
+        }
+        chunk
+    }
+
+    fn end(&mut self, outcome: Outcome) {
+        self.parts.clear();
+        self.outcome = outcome;
+    }
+
+    fn has_ended(&self) -> bool {
+        self.parts.is_empty() && self.chunks_in_flight == 0
+    }
+}
+
+struct Queue {
+    /// Oldest first.
+    loads: Vec<Load>,
+    bytes_read: u64,
+    stopping: bool,
+}
+
+impl Queue {
+    /// The load to take a chunk from. Other reads wait until no demand is left for them to delay.
+    fn next(&mut self) -> Option<&mut Load> {
+        let demanded = self.loads.iter().any(|load| load.urgency == Urgency::Demand && !load.has_ended());
+        let startable = |load: &&mut Load| !load.parts.is_empty() && (load.urgency == Urgency::Demand || !demanded);
+        self.loads.iter_mut().filter(startable).min_by_key(|load| load.urgency)
+    }
+
+    fn find(&mut self, id: usize) -> &mut Load {
+        self.loads.iter_mut().find(|load| load.id == id).expect("a load stays queued until it is collected")
+    }
+}
+
+struct Shared {
+    sources: Vec<Arc<dyn Source>>,
+    queue: Mutex<Queue>,
+    work_arrived: Condvar,
+    load_ended: Condvar,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn serve(&self, mut buffer: Region) {
+        let mut queue = self.lock();
+        while !queue.stopping {
+            let Some(load) = queue.next() else {
+                queue = self.work_arrived.wait(queue).unwrap_or_else(PoisonError::into_inner);
+                continue;
+            };
+            let (id, Chunk { part, target, target_bytes }) = (load.id, load.next_chunk());
+            // Each thread wakes the next, so that the computing thread wakes only one.
+            if queue.next().is_some() {
+                self.work_arrived.notify_one();
+            }
+            drop(queue);
+
+            let len = part.shape.rows * part.shape.row_bytes();
+            let read = self.sources[part.file].read(part.offset, len, &mut buffer).map(|rows| {
+                // SAFETY: the load's memory is lent to the loader, and this chunk alone has this part of it.
+                part.shape.tile(rows, unsafe { std::slice::from_raw_parts_mut(target.0, target_bytes) });
+            });
+
+            queue = self.lock();
+            queue.bytes_read += len as u64;
+            let load = queue.find(id);
+            load.chunks_in_flight -= 1;
+            if let Err(error) = read {
+                load.end(Outcome::Failed(error));
+            }
+            if load.has_ended() {
+                self.load_ended.notify_one();
+            }
+        }
+    }
+}
+
+/// A pool of reading threads.
+pub struct Loader {
+    shared: Arc<Shared>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Loader {
+    /// The memory of a loader with `threads` threads whose largest tile has `tile_bytes`.
+    pub fn footprint(threads: usize, tile_bytes: usize) -> usize {
+        const STACK_BYTES: usize = 32 << 10;
+        threads * (Region::footprint(buffer_bytes(tile_bytes)) + STACK_BYTES)
+    }
+
+    pub fn new(sources: Vec<Arc<dyn Source>>, threads: usize, tile_bytes: usize) -> Result<Self, Error> {
+        let queue = Mutex::new(Queue { loads: Vec::with_capacity(MAX_LOADS), bytes_read: 0, stopping: false });
+        let shared = Arc::new(Shared { sources, queue, work_arrived: Condvar::new(), load_ended: Condvar::new() });
+        let mut loader = Self { shared, threads: Vec::new() };
+        for _ in 0..threads {
+            let (shared, mut buffer) = (Arc::clone(&loader.shared), Region::new(buffer_bytes(tile_bytes))?);
+            buffer.resize(buffer_bytes(tile_bytes))?;
+            let thread = thread::Builder::new().name("rufous-read".into()).spawn(move || shared.serve(buffer));
+            loader.threads.push(thread.map_err(Error::refused("a thread"))?);
+        }
+        Ok(loader)
+    }
+
+    pub(crate) fn bytes_read(&self) -> u64 {
+        self.shared.lock().bytes_read
+    }
+
+    /// Queues a load of up to three parts, one after another.
+    ///
+    /// # Safety
+    /// `target` must be valid for the parts' bytes, and left alone until the load is collected or the loader dropped.
+    pub(crate) unsafe fn start(&self, id: usize, parts: &[Part], target: *mut u8, urgency: Urgency) {
+        let (parts, target) = (parts.iter().copied().collect(), Target(target));
+        let load = Load { id, urgency, parts, next_row: 0, target, chunks_in_flight: 0, outcome: Outcome::Loaded };
+        self.shared.lock().loads.push(load);
+        self.shared.work_arrived.notify_one();
+    }
+
+    pub(crate) fn hurry(&self, id: usize, urgency: Urgency) {
+        let mut queue = self.shared.lock();
+        let load = queue.find(id);
+        load.urgency = load.urgency.min(urgency);
+        self.shared.work_arrived.notify_one();
+    }
+
+    /// Starts no more of a load. It ends as `Loaded` all the same if nothing was left to start.
+    pub(crate) fn abandon(&self, id: usize) {
+        let mut queue = self.shared.lock();
+        let load = queue.find(id);
+        if !load.parts.is_empty() {
+            load.end(Outcome::Abandoned);
+        }
+        self.shared.work_arrived.notify_one();
+    }
+
+    /// Takes a load that has ended. With `wait`, returns `None` only if there is no load at all.
+    pub(crate) fn collect(&self, wait: bool) -> Option<(usize, Outcome)> {
+        let mut queue = self.shared.lock();
+        loop {
+            if let Some(index) = queue.loads.iter().position(Load::has_ended) {
+                let load = queue.loads.remove(index);
+                return Some((load.id, load.outcome));
+            }
+            if !wait || queue.loads.is_empty() {
+                return None;
+            }
+            queue = self.shared.load_ended.wait(queue).unwrap_or_else(PoisonError::into_inner);
+        }
+    }
+
+    /// Reads and tiles each part into `memory`, one after another.
+    pub fn load(&mut self, parts: &[Part], mut memory: &mut [u8]) -> Result<(), Error> {
+        assert!(self.shared.lock().loads.is_empty());
+        assert!(parts.iter().map(|part| part.shape.bytes()).sum::<usize>() <= memory.len());
+        let mut result = Ok(());
+        for parts in parts.chunks(MAX_LOADS) {
+            for (id, part) in parts.iter().enumerate() {
+                let target;
+                (target, memory) = memory.split_at_mut(part.shape.bytes());
+                // SAFETY: the memory stays borrowed until every load has been collected below.
+                unsafe { self.start(id, &[*part], target.as_mut_ptr(), Urgency::Demand) };
+            }
+            while let Some((_, outcome)) = self.collect(true) {
+                if let Outcome::Failed(error) = outcome {
+                    result = Err(error);
+                }
+            }
+            result.clone()?;
+        }
+        result
+    }
+}
+
+fn buffer_bytes(tile_bytes: usize) -> usize {
+    (CHUNK_BYTES.max(tile_bytes) + 2 * ALIGNMENT).next_multiple_of(PAGE)
+}
+
+impl Drop for Loader {
+    fn drop(&mut self) {
+        self.shared.lock().stopping = true;
+        self.shared.work_arrived.notify_all();
+        for thread in self.threads.drain(..) {
+            // A panic there has been reported already.
+            let _ = thread.join();
+        }
+    }
+}

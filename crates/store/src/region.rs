@@ -1,0 +1,88 @@
+#![allow(unsafe_code)]
+
+use std::ops::{Deref, DerefMut};
+
+use memmap2::{MmapOptions, MmapRaw};
+
+use crate::{Error, system};
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// A multiple of the page size on every platform.
+pub(crate) const PAGE: usize = 16 << 10;
+
+/// Bytes that grow and shrink in place, at a fixed page-aligned address. Only the part in use takes memory.
+pub struct Region {
+    mapping: MmapRaw,
+    /// Where the region starts in the mapping, to be aligned to `granule`.
+    start: usize,
+    granule: usize,
+    capacity: usize,
+    len: usize,
+}
+
+impl Region {
+    /// An empty region that may grow to `capacity` bytes.
+    pub fn new(capacity: usize) -> Result<Self, Error> {
+        let granule = Self::granule(capacity);
+        let mapping = MmapOptions::new().len(capacity + 2 * granule).no_reserve_swap().map_anon();
+        let mapping = MmapRaw::from(mapping.map_err(Error::refused("address space"))?);
+        system::use_huge_pages(&mapping, granule == HUGE_PAGE);
+        Ok(Self { start: mapping.as_ptr().align_offset(granule), mapping, granule, capacity, len: 0 })
+    }
+
+    /// The unit in which a region of this capacity takes memory. Huge pages would waste too much of a small one.
+    pub fn granule(capacity: usize) -> usize {
+        if capacity >= 8 * HUGE_PAGE { HUGE_PAGE } else { PAGE }
+    }
+
+    /// The memory that a full region of `bytes` takes.
+    pub fn footprint(bytes: usize) -> usize {
+        bytes.next_multiple_of(Self::granule(bytes))
+    }
+
+    pub(crate) fn reserved(&self) -> usize {
+        self.len.next_multiple_of(self.granule)
+    }
+
+    /// How much more memory the region would take with `bytes` in it.
+    pub fn growth(&self, bytes: usize) -> usize {
+        bytes.next_multiple_of(self.granule).saturating_sub(self.reserved())
+    }
+
+    pub(crate) fn resize(&mut self, bytes: usize) -> Result<(), Error> {
+        if bytes > self.capacity {
+            return Err(Error::OverBudget(bytes - self.capacity));
+        }
+        let before = self.reserved();
+        self.len = bytes;
+        if self.reserved() < before {
+            // SAFETY: nothing refers to the bytes beyond `len`.
+            unsafe { system::release(&self.mapping, self.start + self.reserved()..self.start + before) }
+                .map_err(Error::refused("to take memory back"))?;
+        }
+        Ok(())
+    }
+
+    /// The address of some bytes in use, without borrowing the rest, which another thread may be writing.
+    pub(crate) fn address(&self, offset: usize, len: usize) -> *mut u8 {
+        assert!(offset + len <= self.len);
+        self.mapping.as_mut_ptr().wrapping_add(self.start + offset)
+    }
+}
+
+impl Deref for Region {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the bytes are mapped and initialised, and only this region reaches them.
+        unsafe { std::slice::from_raw_parts(self.address(0, self.len), self.len) }
+    }
+}
+
+impl DerefMut for Region {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`.
+        unsafe { std::slice::from_raw_parts_mut(self.address(0, self.len), self.len) }
+    }
+}

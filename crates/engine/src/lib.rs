@@ -1,1 +1,20 @@
-//! Tokens in, tokens out.
+//! Tokens in, tokens out: the plan, the scheduler and the sampler.
+
+mod engine;
+mod error;
+mod generation;
+mod pages;
+mod plan;
+mod pressure;
+mod request;
+mod sampler;
+mod scheduler;
+mod sequence;
+
+pub use engine::Engine;
+pub use error::Error;
+pub use generation::{Canceller, Generation};
+pub use plan::{Device, Options, Plan};
+pub use request::{Event, Finish, Request, Summary, Token};
+pub use rufous_kernels::KvFormat;
+pub use sampler::Sampling;

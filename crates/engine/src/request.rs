@@ -32,7 +32,10 @@ pub struct Token {
 #[derive(Clone, Debug)]
 pub enum Event {
     /// Progress through the prompt, in tokens.
-    Prefill { done: usize, total: usize },
+    Prefill {
+        done: usize,
+        total: usize,
+    },
     Scored(Token),
     Generated(Token),
     Finished(Summary),

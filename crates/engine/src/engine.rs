@@ -1,0 +1,146 @@
+//! The handle that callers share, and the thread behind it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use rufous_checkpoint::Checkpoint;
+use rufous_model::Decoder;
+use rufous_store::system;
+
+use crate::scheduler::Scheduler;
+use crate::sequence::Sequence;
+use crate::{Error, Generation, Options, Plan, Request, plan, pressure};
+
+/// How often the hot set is saved between requests, in case the process is killed.
+const SAVE_INTERVAL: Duration = Duration::from_secs(60);
+
+#[allow(clippy::large_enum_variant)]
+enum Command {
+    Submit(Sequence),
+    YieldMemory(u64),
+    Stop,
+}
+
+/// A loaded model that answers requests, several at a time.
+pub struct Engine {
+    plan: Plan,
+    vocabulary: usize,
+    commands: flume::Sender<Command>,
+    ready: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+    /// The memory watcher ends when this is dropped.
+    _watching: flume::Sender<()>,
+}
+
+impl Engine {
+    /// Loads the dense weights and starts warming the experts. What the process holds now counts against the budget.
+    pub fn open(checkpoint: &Checkpoint, options: Options) -> Result<Self, Error> {
+        let decoder = Arc::new(Decoder::open(checkpoint)?);
+        let (plan, backend) = plan::start(&decoder, &options)?;
+        let (vocabulary, ready) = (decoder.vocabulary(), Arc::new(AtomicBool::new(!plan.resident)));
+        let hot_set = options.home.map(|home| hot_set_path(&home, checkpoint));
+        let ((commands, inbox), (watching, watch_ended)) = (flume::unbounded(), flume::bounded(0));
+
+        let (scheduler, warmed) = (Scheduler::new(decoder, backend), Arc::clone(&ready));
+        let thread = spawn("rufous-engine", move || serve(scheduler, &inbox, hot_set.as_deref(), &warmed))?;
+        let (budget, outbox) = (plan.budget, commands.clone());
+        spawn("rufous-memory", move || watch_memory(budget, &outbox, &watch_ended))?;
+        Ok(Self { plan, vocabulary, commands, ready, thread: Some(thread), _watching: watching })
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// True once a model that fits is all in memory, and at once for one that does not. Requests need not wait for it.
+    pub fn is_ready(&self) -> bool {
+        self.ready.load(Relaxed)
+    }
+
+    pub fn submit(&self, request: Request) -> Result<Generation, Error> {
+        let (prompt, context) = (request.prompt.len(), self.plan.context);
+        if prompt + usize::from(request.max_tokens != Some(0)) > context {
+            return Err(Error::PromptTooLong { prompt, context });
+        }
+        if prompt == 0 {
+            return Err(Error::InvalidRequest("the prompt is empty".into()));
+        }
+        if let Some(token) = request.prompt.iter().find(|&&token| token as usize >= self.vocabulary) {
+            let size = self.vocabulary;
+            return Err(Error::InvalidRequest(format!("the token {token} is not in the model's vocabulary of {size}")));
+        }
+        request.sampling.validate().map_err(Error::InvalidRequest)?;
+        let (sequence, generation) = Sequence::new(request, context);
+        self.commands.send(Command::Submit(sequence)).map_err(|_| Error::Stopped)?;
+        Ok(generation)
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        // Either fails only if the thread has panicked, which it has reported itself.
+        let _ = self.commands.send(Command::Stop);
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Error> {
+    Ok(thread::Builder::new().name(name.into()).spawn(work).map_err(rufous_store::Error::refused("a thread"))?)
+}
+
+/// A wrong match would only warm the wrong experts, so the name need not prove the weights' identity.
+fn hot_set_path(home: &Path, checkpoint: &Checkpoint) -> PathBuf {
+    let mut hasher = DefaultHasher::new();
+    checkpoint.files.first().and_then(|file| file.canonicalize().ok()).hash(&mut hasher);
+    home.join("hot").join(format!("{:016x}", hasher.finish()))
+}
+
+fn serve(mut scheduler: Scheduler, inbox: &flume::Receiver<Command>, hot_set: Option<&Path>, ready: &AtomicBool) {
+    let save = |scheduler: &Scheduler| {
+        if let Some((path, Err(error))) = hot_set.map(|path| (path, scheduler.backend.save_hot_set(path))) {
+            tracing::warn!("cannot save {}: {error}; the next start will be colder", path.display());
+        }
+    };
+    scheduler.backend.start_warming(hot_set);
+    let (mut warming, mut used, mut saved) = (true, false, Instant::now());
+    loop {
+        let resting = scheduler.is_idle() && !warming;
+        if resting && used && saved.elapsed() > SAVE_INTERVAL {
+            save(&scheduler);
+            (used, saved) = (false, Instant::now());
+        }
+        match if resting { Some(inbox.recv().unwrap_or(Command::Stop)) } else { inbox.try_recv().ok() } {
+            Some(Command::Submit(sequence)) => {
+                scheduler.enqueue(sequence);
+                used = true;
+            }
+            Some(Command::YieldMemory(bytes)) => scheduler.backend.yield_memory(bytes as usize),
+            Some(Command::Stop) => break,
+            None if scheduler.is_idle() => {
+                // What could not be warmed is read on demand, and the request that needs it hears of any failure.
+                warming = scheduler.backend.warm().unwrap_or(false);
+                ready.fetch_or(!warming, Relaxed);
+            }
+            None => scheduler.step(),
+        }
+    }
+    if used {
+        save(&scheduler);
+    }
+}
+
+fn watch_memory(budget: u64, commands: &flume::Sender<Command>, ended: &flume::Receiver<()>) {
+    let mut yielded = 0;
+    while ended.recv_timeout(pressure::INTERVAL) == Err(flume::RecvTimeoutError::Timeout) {
+        let shortfall = pressure::shortfall(budget, system::process_memory(), system::available_memory());
+        if shortfall != std::mem::replace(&mut yielded, shortfall)
+            && commands.send(Command::YieldMemory(shortfall)).is_err()
+        {
+            break;
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! From options and the machine to a budget, a context and a back end.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rufous_kernels::{InstructionSet, KvFormat, PAGE_TOKENS};
+use rufous_model::cpu::{Cpu, Footprint, Settings};
+use rufous_model::{Backend, Decoder};
+use rufous_store::system;
+
+use crate::Error;
+use crate::sampler::Sampler;
+
+/// Kept free for what the process allocates after the plan is made: code not yet run, requests, text.
+const HEADROOM: u64 = 10 << 20;
+
+/// What a process holds at start varies a little, and a budget that we suggest must work the next time.
+const VARIATION: u64 = 2 << 20;
+
+/// With less context than this by default, a model would be of no use.
+const LEAST_CONTEXT: usize = 256;
+
+const READ_DEPTH: usize = 8;
+const MAX_THREADS: usize = 1024;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Device {
+    #[default]
+    Auto,
+    Cpu,
+    Gpu,
+}
+
+/// How to run a model. Whatever is `None` is chosen for the machine.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The most memory that the whole process may hold, in bytes.
+    pub ram: Option<u64>,
+    pub threads: Option<usize>,
+    /// The most tokens in one request, prompt and answer together.
+    pub context: Option<usize>,
+    pub kv_format: KvFormat,
+    pub device: Device,
+    /// Where Rufous keeps its own caches. With `None` it keeps nothing.
+    pub home: Option<PathBuf>,
+}
+
+/// What the options came to.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub budget: u64,
+    pub context: usize,
+    pub threads: usize,
+    /// Whether every expert fits in the budget.
+    pub resident: bool,
+}
+
+/// Physical cores, within the process's affinity and its cgroup's quota.
+pub(crate) fn default_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from).min(num_cpus::get_physical())
+}
+
+/// The memory that the process could take while leaving the system some.
+pub(crate) fn usable_memory() -> u64 {
+    let available = system::available_memory();
+    available - (available / 16).clamp(16 << 20, 4 << 30).min(available)
+}
+
+impl Options {
+    pub(crate) fn settings(&self) -> Result<Settings, Error> {
+        let threads = self.threads.unwrap_or_else(default_threads);
+        if !(1..=MAX_THREADS).contains(&threads) {
+            return Err(Error::InvalidOption(format!("the number of threads must be from 1 to {MAX_THREADS}")));
+        }
+        Ok(Settings {
+            instruction_set: InstructionSet::best(),
+            threads,
+            read_depth: READ_DEPTH,
+            kv_format: self.kv_format,
+        })
+    }
+
+    /// The budget of the whole process, which holds `held` bytes now.
+    fn budget(&self, held: u64) -> u64 {
+        let most = held + usable_memory();
+        if self.ram.is_some_and(|ram| ram > most) {
+            tracing::warn!("only {}M of memory is available, so that is the budget", most >> 20);
+        }
+        self.ram.map_or(most, |ram| ram.min(most))
+    }
+}
+
+/// Plans, and loads the dense weights.
+pub(crate) fn start(decoder: &Arc<Decoder>, options: &Options) -> Result<(Plan, Box<dyn Backend>), Error> {
+    if options.device == Device::Gpu {
+        return Err(Error::InvalidOption("this build has no GPU back end".into()));
+    }
+    if options.context.is_some_and(|context| !(2..=decoder.context).contains(&context)) {
+        return Err(Error::InvalidOption(format!(
+            "the context must be from 2 to this model's {} tokens",
+            decoder.context
+        )));
+    }
+    let settings = options.settings()?;
+    let (footprint, held) = (Footprint::new(decoder, &settings), system::process_memory());
+    let budget = options.budget(held);
+    let outside = held + HEADROOM + Sampler::bytes(decoder.vocabulary()) as u64;
+
+    let context = options.context.unwrap_or(LEAST_CONTEXT.min(decoder.context));
+    let least = outside + footprint.least_budget(context) as u64;
+    if budget < least {
+        return Err(Error::BudgetTooSmall { budget, least: least + VARIATION, context });
+    }
+    let backend = Cpu::new(Arc::clone(decoder), &settings, (budget - outside) as usize)?;
+    let context = options.context.unwrap_or(decoder.context.min(backend.page_capacity() * PAGE_TOKENS));
+    Ok((Plan { budget, context, threads: settings.threads, resident: backend.holds_everything() }, Box::new(backend)))
+}

@@ -1,0 +1,59 @@
+use std::ops::Range;
+use std::path::Path;
+
+use crate::{Attention, Batch, Embedding, Error, Experts, Head, Mlp, Profile};
+
+/// The working memory of one forward pass.
+#[derive(Clone, Copy, Debug)]
+pub struct Demand {
+    pub rows: usize,
+    /// KV pages numbered below this may be used. Those that already were keep their contents.
+    pub pages: usize,
+}
+
+/// A device that holds one model's weights, its KV pages and the residual stream of the batch under way.
+pub trait Backend: Send {
+    /// The most KV pages that can be reserved.
+    fn page_capacity(&self) -> usize;
+
+    /// The most rows worth putting in one batch beside `pages` pages. At least one.
+    fn row_capacity(&self, pages: usize) -> usize;
+
+    /// Whether all weights fit in memory, so that no step has to wait for the disk once they are there.
+    fn holds_everything(&self) -> bool;
+
+    /// Makes room for the next forward pass, or gives back what it will not need.
+    fn reserve(&mut self, demand: Demand) -> Result<(), Error>;
+
+    fn copy_page(&mut self, from: u32, to: u32) -> Result<(), Error>;
+
+    /// Starts a forward pass. The calls that follow work on this batch.
+    fn embed(&mut self, block: &Embedding, batch: &Batch) -> Result<(), Error>;
+
+    fn attend(&mut self, layer: usize, block: &Attention, batch: &Batch) -> Result<(), Error>;
+
+    fn transform(&mut self, block: &Mlp) -> Result<(), Error>;
+
+    /// `next` is the following layer's block, whose experts may be fetched early.
+    fn mix(&mut self, block: &Experts, next: Option<&Experts>) -> Result<(), Error>;
+
+    /// Narrows the residual stream to `rows`, which are in order.
+    fn keep(&mut self, rows: &[u32]) -> Result<(), Error>;
+
+    /// The logits of one or more of the first `rows` of those kept, each padded to the head matrix's `padded_rows`.
+    fn logits(&mut self, block: &Head, rows: Range<usize>) -> Result<&mut [f32], Error>;
+
+    /// Starts loading experts in the background, first those that the file at `hot_set` remembers.
+    fn start_warming(&mut self, hot_set: Option<&Path>);
+
+    /// Carries on warming for a moment, between forward passes. Returns false when it is done.
+    fn warm(&mut self) -> Result<bool, Error>;
+
+    fn save_hot_set(&self, path: &Path) -> std::io::Result<()>;
+
+    /// Leaves `bytes` of the budget to the system, as far as evicting experts allows.
+    fn yield_memory(&mut self, bytes: usize);
+
+    /// Totals since the back end was made.
+    fn profile(&self) -> Profile;
+}

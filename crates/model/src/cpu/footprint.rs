@@ -1,0 +1,108 @@
+//! What a model takes in memory on the CPU. The plan and the back end both count with this.
+
+use rufous_kernels::{InstructionSet, Kernels, KvFormat, PAGE_TOKENS};
+use rufous_store::{ExpertSizes, Region};
+
+use super::scratch::Sizes;
+use crate::{Decoder, Layer};
+
+/// Rows that a batch may always have, however tight the budget.
+const FEWEST_ROWS: usize = 4;
+
+/// Beyond this many rows a batch gains nothing even when each expert comes from the disk.
+const MOST_ROWS: usize = 16_384;
+
+/// In memory, a batch is long enough when the average matrix is multiplied by this many rows.
+const ROWS_PER_MATRIX: usize = 128;
+
+/// How the CPU back end runs. Only `kv_format` changes its results.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub instruction_set: InstructionSet,
+    pub threads: usize,
+    /// Reads under way at once.
+    pub read_depth: usize,
+    pub kv_format: KvFormat,
+}
+
+/// Sizes in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// Threads, read buffers, vectors and tables.
+    pub(super) overhead: usize,
+    pub dense: usize,
+    pub experts: ExpertSizes,
+    pub page: usize,
+    least_scratch: usize,
+    /// The rows of an efficient batch when all weights are in memory, and their scratch.
+    resident_rows: usize,
+    resident_scratch: usize,
+}
+
+/// Regions grow by huge pages, so each may take this much more than it holds.
+pub(super) const ROUNDING: usize = 2 << 20;
+
+impl Footprint {
+    pub fn new(decoder: &Decoder, settings: &Settings) -> Self {
+        let experts = ExpertSizes::of(&decoder.experts);
+        let vectors: usize = decoder.vectors.iter().map(|part| part.shape.columns * size_of::<f32>()).sum();
+        let threads = settings.threads * Kernels::BYTES_PER_THREAD + decoder.loader_footprint(settings.read_depth);
+        let sparsity = decoder
+            .layers
+            .iter()
+            .filter_map(Layer::experts)
+            .map(|block| decoder.experts[block.bank].len() / block.per_token);
+        let resident_rows = (ROWS_PER_MATRIX * sparsity.fold(4, usize::max)).min(MOST_ROWS);
+        Self {
+            overhead: threads + vectors + experts.tables,
+            dense: Region::footprint(decoder.dense_bytes()),
+            experts,
+            page: decoder.kv_layouts(settings.kv_format)[0].page_bytes,
+            least_scratch: Sizes { decoder, rows: FEWEST_ROWS }.total(),
+            resident_rows,
+            resident_scratch: Sizes { decoder, rows: resident_rows }.total(),
+        }
+    }
+
+    /// What no budget can do without, before keys, values and scratch.
+    fn fixed(&self) -> usize {
+        self.overhead + self.dense + self.experts.least + 2 * ROUNDING
+    }
+
+    /// The smallest budget in which a sequence can have `context` tokens.
+    pub fn least_budget(&self, context: usize) -> usize {
+        (self.fixed() + self.least_scratch).saturating_add(context.div_ceil(PAGE_TOKENS).saturating_mul(self.page))
+    }
+
+    /// The budget in which every expert stays in memory while a short prompt is answered.
+    pub fn resident_budget(&self) -> usize {
+        let pages = self.resident_rows.div_ceil(PAGE_TOKENS);
+        self.fixed() + (self.experts.all - self.experts.least) + self.resident_scratch + pages * self.page
+    }
+
+    pub fn page_capacity(&self, budget: usize) -> usize {
+        budget.saturating_sub(self.least_budget(0)) / self.page
+    }
+
+    /// The most rows worth putting in a batch beside `pages` pages.
+    pub(super) fn row_capacity(&self, decoder: &Decoder, budget: usize, pages: usize) -> usize {
+        let spare = budget.saturating_sub(self.fixed() + pages * self.page);
+        if spare >= self.experts.all - self.experts.least + self.resident_scratch {
+            return self.resident_rows;
+        }
+        // Every batch reads the experts that are not cached, so the fewer batches the better. A quarter of the memory
+        // stays with the cache, for reads to run ahead of computation.
+        let most = if decoder.experts.is_empty() { self.resident_rows } else { MOST_ROWS };
+        let (mut fits, mut too_many) = (FEWEST_ROWS, most + 1);
+        while too_many - fits > 1 {
+            let rows = fits.midpoint(too_many);
+            *(if (Sizes { decoder, rows }).total() <= spare / 4 * 3 { &mut fits } else { &mut too_many }) = rows;
+        }
+        fits
+    }
+
+    /// The most scratch that any batch can have.
+    pub(super) fn scratch_capacity(decoder: &Decoder) -> usize {
+        Sizes { decoder, rows: MOST_ROWS }.total()
+    }
+}

@@ -1,0 +1,147 @@
+//! A model's structure, and the forward pass.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use rufous_checkpoint::Checkpoint;
+use rufous_kernels::{KvFormat, KvLayout, Shape};
+use rufous_store::{Expert, Loader, ModelFile, Part, Source};
+
+use crate::{Backend, Batch, Cost, Embedding, Error, FeedForward, Head, Layer, MatrixId, Rope, family};
+
+/// A decoder-only transformer: its blocks, and where their weights are on disk. The same for every device.
+pub struct Decoder {
+    pub embedding: Embedding,
+    pub layers: Vec<Layer>,
+    pub head: Head,
+    pub rope: Rope,
+    /// The most tokens in a sequence that the model was made for.
+    pub context: usize,
+    /// The matrices that every token needs.
+    pub matrices: Vec<Part>,
+    pub vectors: Vec<Part>,
+    /// The experts of each layer that has them.
+    pub experts: Vec<Arc<[Expert]>>,
+    pub files: Vec<Arc<dyn Source>>,
+}
+
+impl Decoder {
+    pub fn open(checkpoint: &Checkpoint) -> Result<Self, Error> {
+        let open = |path| Ok(Arc::new(ModelFile::open(path)?) as Arc<dyn Source>);
+        let files = checkpoint.files.iter().map(|path| open(path)).collect::<Result<_, Error>>()?;
+        family::describe(checkpoint, files)
+    }
+
+    /// Runs `batch` through the layers, after which `backend` can give the logits of its output rows.
+    /// `between_layers` hears the share of the work that is done, and may abandon the rest.
+    pub fn forward(
+        &self,
+        backend: &mut dyn Backend,
+        batch: &Batch,
+        mut between_layers: impl FnMut(f32) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>, Error> {
+        backend.embed(&self.embedding, batch)?;
+        for (index, layer) in self.layers.iter().enumerate() {
+            if between_layers(index as f32 / self.layers.len() as f32).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+            backend.attend(index, &layer.attention, batch)?;
+            let next = self.layers.get(index + 1);
+            // The other rows have left their last keys and values, which is all that they are for.
+            if next.is_none() {
+                if batch.outputs.is_empty() {
+                    break;
+                }
+                backend.keep(&batch.outputs)?;
+            }
+            match &layer.feed_forward {
+                FeedForward::Dense(mlp) => backend.transform(mlp)?,
+                FeedForward::Sparse(experts) => backend.mix(experts, next.and_then(Layer::experts))?,
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// Calls `read` with the number and logits of each of the `count` output rows of the last forward pass.
+    pub fn read_logits(
+        &self,
+        backend: &mut dyn Backend,
+        count: usize,
+        mut read: impl FnMut(usize, &mut [f32]),
+    ) -> Result<(), Error> {
+        let mut done = 0;
+        while done < count {
+            for logits in
+                backend.logits(&self.head, done..count)?.chunks_mut(self.shape(self.head.matrix).padded_rows())
+            {
+                read(done, &mut logits[..self.vocabulary()]);
+                done += 1;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn shape(&self, matrix: MatrixId) -> Shape {
+        self.matrices[matrix.0].shape
+    }
+
+    /// The width of the residual stream.
+    pub fn hidden(&self) -> usize {
+        self.shape(self.embedding.table).columns
+    }
+
+    pub fn vocabulary(&self) -> usize {
+        self.shape(self.head.matrix).rows
+    }
+
+    pub fn dense_bytes(&self) -> usize {
+        self.matrices.iter().map(|part| part.shape.bytes()).sum()
+    }
+
+    /// Where each layer's keys and values are in a page.
+    pub fn kv_layouts(&self, format: KvFormat) -> Vec<KvLayout> {
+        let mut page_bytes = 0;
+        let place = |layer: &Layer| {
+            let layout = KvLayout { format, heads: layer.attention.heads, page_bytes: 0, offset: page_bytes };
+            page_bytes += layout.layer_bytes();
+            layout
+        };
+        let layouts: Vec<_> = self.layers.iter().map(place).collect();
+        layouts.into_iter().map(|layout| KvLayout { page_bytes, ..layout }).collect()
+    }
+
+    /// The weights that one token reads and multiplies in the layers, before attention and the head.
+    pub fn layer_cost(&self) -> Cost {
+        let mut cost = Cost::default();
+        let dense = self
+            .matrices
+            .iter()
+            .enumerate()
+            .filter(|(id, _)| ![self.embedding.table.0, self.head.matrix.0].contains(id));
+        let routed = self
+            .layers
+            .iter()
+            .filter_map(Layer::experts)
+            .flat_map(|block| &self.experts[block.bank][..block.per_token]);
+        dense.map(|(_, part)| part).chain(routed.flatten()).for_each(|part| cost.add_product(part.shape, 1));
+        cost
+    }
+
+    /// The size of the largest tile, which a loader must be able to read at once.
+    fn largest_tile(&self) -> usize {
+        let parts = self.matrices.iter().chain(self.experts.iter().flat_map(|bank| bank.as_flattened()));
+        parts.map(|part| part.shape.tile_bytes()).max().unwrap_or(0)
+    }
+
+    pub fn loader(&self, threads: usize) -> Result<Loader, Error> {
+        Ok(Loader::new(self.files.clone(), threads, self.largest_tile())?)
+    }
+
+    pub fn loader_footprint(&self, threads: usize) -> usize {
+        Loader::footprint(threads, self.largest_tile())
+    }
+
+    pub fn read_vectors(&self) -> Result<Vec<Vec<f32>>, Error> {
+        self.vectors.iter().map(|&part| Ok(rufous_store::read_floats(&*self.files[part.file], part)?)).collect()
+    }
+}

@@ -1,0 +1,29 @@
+/// Why something failed. Each message is one line, written for the person using the program.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The prompt leaves no room in the context. Nothing is ever truncated.
+    #[error("{}", rufous_engine::Error::PromptTooLong { prompt: *prompt, context: *context })]
+    PromptTooLong { prompt: usize, context: usize },
+    /// The request cannot be served as it is; the model is still usable.
+    #[error("{0}")]
+    InvalidRequest(String),
+    #[error("the model has no chat template: supply one, or send a raw prompt")]
+    NoChatTemplate,
+    #[error(transparent)]
+    Files(#[from] rufous_checkpoint::Error),
+    #[error(transparent)]
+    Text(#[from] rufous_chat::Error),
+    #[error(transparent)]
+    Engine(rufous_engine::Error),
+}
+
+impl From<rufous_engine::Error> for Error {
+    fn from(error: rufous_engine::Error) -> Self {
+        match error {
+            rufous_engine::Error::PromptTooLong { prompt, context } => Self::PromptTooLong { prompt, context },
+            rufous_engine::Error::InvalidRequest(reason) => Self::InvalidRequest(reason),
+            other => Self::Engine(other),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Runs Mixture-of-Experts language models, including those far larger than memory.
+//!
+//! Open a [`Model`], give it a [`Prompt`], and read the [`Event`]s of its answer:
+//!
+//! ```no_run
+//! use rufous_api::{Message, Model, Options, Prompt, Settings, hub};
+//!
+//! let path = hub::resolve(hub::DEFAULT_MODEL, &mut |_| {})?;
+//! let model = Model::open(&path, Options { ram: Some(1 << 30), ..Options::default() })?;
+//! let prompt = Prompt::Chat(&[Message::user("Why is the sky blue?")]);
+//! for event in model.generate(prompt, &Settings::default())? {
+//!     print!("{}", event?.text());
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A model can be shared between threads. Answers that overlap are computed together, and a prompt that begins like
+//! a recent one is computed only from where they differ. Warnings go to the `tracing` crate.
+
+mod error;
+mod generation;
+mod model;
+mod options;
+mod perplexity;
+mod settings;
+
+pub use error::Error;
+pub use generation::{Event, Generation};
+pub use model::{Model, Prompt};
+pub use options::{Options, default_home};
+pub use perplexity::Perplexity;
+pub use rufous_chat::{Message, Role};
+pub use rufous_engine::{Canceller, Device, Finish, KvFormat, Plan, Summary, Token};
+pub use settings::Settings;
+
+/// Finding and downloading models, in the standard Hugging Face cache.
+pub mod hub {
+    pub use rufous_checkpoint::hub::{CachedModel, DEFAULT_MODEL, Progress, list, pull, resolve};
+}

@@ -1,0 +1,48 @@
+use std::env;
+use std::path::PathBuf;
+
+use crate::{Device, KvFormat};
+
+/// How to open a model. The defaults suit the machine.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The most memory the whole process may hold, in bytes. By default, what is available.
+    pub ram: Option<u64>,
+    pub threads: Option<usize>,
+    /// The most tokens in one request, prompt and answer together. By default, the most that fit.
+    pub context: Option<usize>,
+    pub kv_format: KvFormat,
+    pub device: Device,
+    /// Jinja source to use instead of the model's own chat template.
+    pub chat_template: Option<String>,
+    /// Where Rufous keeps its own caches; `None` stores nothing. By default, [`default_home`].
+    pub home: Option<PathBuf>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            ram: None,
+            threads: None,
+            context: None,
+            kv_format: KvFormat::default(),
+            device: Device::default(),
+            chat_template: None,
+            home: default_home(),
+        }
+    }
+}
+
+impl From<Options> for rufous_engine::Options {
+    fn from(Options { ram, threads, context, kv_format, device, home, chat_template: _ }: Options) -> Self {
+        Self { ram, threads, context, kv_format, device, home }
+    }
+}
+
+/// `RUFOUS_HOME`, or else `rufous` in the platform's cache folder.
+pub fn default_home() -> Option<PathBuf> {
+    match env::var_os("RUFOUS_HOME") {
+        Some(home) if !home.is_empty() => Some(home.into()),
+        _ => Some(dirs::cache_dir()?.join("rufous")),
+    }
+}

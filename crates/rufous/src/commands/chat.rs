@@ -1,0 +1,116 @@
+use std::io::{self, IsTerminal};
+use std::sync::mpsc;
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+use rufous_api::{Error, Finish, Message, Model, Prompt, Settings};
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+
+use crate::options::{GenerationOptions, ModelOptions};
+use crate::{answer, output, signals, statistics};
+
+const HELP: &str = "Ctrl-C stops an answer, /clear starts again, and /exit or Ctrl-D leaves.";
+
+#[derive(clap::Args)]
+pub struct Chat {
+    /// A system message to put first
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// Print each answer as one line of JSON, with its tokens and statistics
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    model: ModelOptions,
+    #[command(flatten)]
+    generation: GenerationOptions,
+}
+
+impl Chat {
+    pub fn execute(self) -> Result<()> {
+        let settings = self.generation.settings()?;
+        let model = self.model.open()?;
+        ensure!(model.has_chat_template(), "the model has no chat template: give one with --chat-template");
+        let mut keyboard = Keyboard::new()?;
+        let interactive = keyboard.interactive;
+        if interactive {
+            output::note(HELP);
+        }
+
+        let opening: Vec<Message> = self.system.iter().map(Message::system).collect();
+        let mut messages = opening.clone();
+        while let Some(line) = keyboard.next_line()? {
+            match line.trim() {
+                "" => {}
+                "/exit" | "/quit" => break,
+                "/clear" => messages.clone_from(&opening),
+                "/help" => output::note(HELP),
+                _ => {
+                    messages.push(Message::user(line));
+                    match self.reply(&model, &messages, &settings) {
+                        Ok(reply) => messages.push(reply),
+                        Err(error)
+                            if interactive && matches!(error.downcast_ref(), Some(Error::PromptTooLong { .. })) =>
+                        {
+                            messages.pop();
+                            output::note(format_args!("error: {error}\nType /clear to start again."));
+                        }
+                        Err(error) => return Err(error),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The whole conversation is sent each time: the engine recognises the part it has already computed.
+    fn reply(&self, model: &Model, messages: &[Message], settings: &Settings) -> Result<Message> {
+        let generation = model.generate(Prompt::Chat(messages), settings)?;
+        let canceller = generation.canceller();
+        let _interrupt = signals::on_signal(move || canceller.cancel())?;
+        let answer = answer::print(generation, self.json)?;
+        output::note(statistics::closing_line(&answer.summary));
+        // A script has nobody to ask what comes next.
+        ensure!(answer.summary.finish != Finish::Cancelled || io::stdin().is_terminal(), "interrupted");
+        Ok(Message::assistant(answer.text))
+    }
+}
+
+/// Lines from the user, or from a pipe.
+struct Keyboard {
+    /// Lent to a thread for each line, and gone if a signal comes first.
+    editor: Option<DefaultEditor>,
+    interactive: bool,
+}
+
+impl Keyboard {
+    fn new() -> Result<Self> {
+        let config = rustyline::Config::builder().auto_add_history(true).behavior(Self::behavior()).build();
+        let editor = DefaultEditor::with_config(config).context("cannot set up the terminal")?;
+        Ok(Self { editor: Some(editor), interactive: io::stdin().is_terminal() })
+    }
+
+    /// Editing happens on the terminal even when the answers are sent to a file.
+    fn behavior() -> rustyline::Behavior {
+        if io::stdin().is_terminal() { rustyline::Behavior::PreferTerm } else { rustyline::Behavior::Stdio }
+    }
+
+    /// `None` at the end of the input or on a signal. Reading cannot be woken, so it happens on another thread.
+    fn next_line(&mut self) -> Result<Option<String>> {
+        let Some(mut editor) = self.editor.take().filter(|_| !signals::terminated()) else { return Ok(None) };
+        let prompt = if self.interactive { "> " } else { "" };
+        let (sender, receiver) = mpsc::channel();
+        let wake = sender.clone();
+        let _interrupt = signals::on_signal(move || _ = wake.send(None))?;
+        thread::Builder::new().spawn(move || _ = sender.send(Some((editor.readline(prompt), editor))))?;
+
+        let Ok(Some((line, editor))) = receiver.recv() else { return Ok(None) };
+        self.editor = Some(editor);
+        match line {
+            Ok(line) => Ok(Some(line.trim_start_matches('\u{feff}').into())),
+            Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
+            Err(ReadlineError::Eof) => Ok(None),
+            Err(error) => Err(anyhow::anyhow!("cannot read stdin: {error}")),
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! One file for each command.
+
+mod chat;
+mod list;
+mod perplexity;
+mod pull;
+mod run;
+mod serve;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Answer one prompt, or a file of them
+    Run(run::Run),
+    /// Hold a conversation in the terminal
+    Chat(chat::Chat),
+    /// Serve the model over HTTP
+    Serve(serve::Serve),
+    /// Download a model
+    Pull(pull::Pull),
+    /// Show the downloaded models
+    List(list::List),
+    /// Measure how well the model predicts a text, as llama-perplexity does
+    Perplexity(perplexity::Perplexity),
+}
+
+impl Command {
+    pub fn execute(self) -> anyhow::Result<()> {
+        match self {
+            Self::Run(command) => command.execute(),
+            Self::Chat(command) => command.execute(),
+            Self::Serve(command) => command.execute(),
+            Self::Pull(command) => command.execute(),
+            Self::List(command) => command.execute(),
+            Self::Perplexity(command) => command.execute(),
+        }
+    }
+}

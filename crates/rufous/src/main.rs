@@ -1,0 +1,48 @@
+//! The `rufous` command. Results go to stdout; progress, statistics and errors go to stderr.
+
+mod answer;
+mod commands;
+mod input;
+mod options;
+mod output;
+mod progress;
+mod signals;
+mod statistics;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use commands::Command;
+use options::WrongUsage;
+use output::OutputClosed;
+
+/// Run Mixture-of-Experts language models, including those larger than your memory.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .without_time()
+        .with_target(false)
+        .with_level(false)
+        .log_internal_errors(false)
+        .init();
+
+    match cli.command.execute() {
+        Ok(()) => ExitCode::SUCCESS,
+        // As in `rufous run | head`: the reader has all it wants.
+        Err(error) if error.is::<OutputClosed>() => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            if error.is::<WrongUsage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The options that several commands share.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use rufous_api::{Device, KvFormat, Model, Options, Settings, hub};
+
+use crate::{input, progress};
+
+/// A mistake on the command line that clap cannot see. It exits with status 2, as clap's do.
+#[derive(Debug)]
+pub struct WrongUsage(pub String);
+
+impl fmt::Display for WrongUsage {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for WrongUsage {}
+
+#[derive(Args)]
+#[command(next_help_heading = "Model")]
+pub struct ModelOptions {
+    /// A GGUF file, a folder of safetensors, or OWNER/REPO[:QUANT] on Hugging Face
+    #[arg(short, long, env = "RUFOUS_MODEL", default_value = hub::DEFAULT_MODEL)]
+    pub model: String,
+    /// The most memory for the whole process, such as 8G or 512M [default: what is available]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    ram: Option<u64>,
+    /// Compute threads [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// The most tokens in a request, prompt and answer together [default: the most that fit; 512 for perplexity]
+    #[arg(long, value_name = "TOKENS")]
+    pub context: Option<NonZeroUsize>,
+    /// Where to compute
+    #[arg(long, default_value = "auto",
+          value_parser = one_of(&[("auto", Device::Auto), ("cpu", Device::Cpu), ("gpu", Device::Gpu)]))]
+    device: Device,
+    /// Speculative decoding; there are no drafts yet, so both values turn it off
+    #[arg(long, default_value = "auto")]
+    draft: Draft,
+    /// How attention keys and values are stored
+    #[arg(long, value_name = "FORMAT", default_value = "f16",
+          value_parser = one_of(&[("f16", KvFormat::F16), ("int8", KvFormat::Int8), ("f32", KvFormat::F32)]))]
+    kv_format: KvFormat,
+    /// A Jinja chat template to use instead of the model's
+    #[arg(long, value_name = "FILE")]
+    chat_template: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Draft {
+    Auto,
+    Off,
+}
+
+impl ModelOptions {
+    /// Opens the model, downloading it first if need be.
+    pub fn open(&self) -> Result<Model> {
+        let options = Options {
+            ram: self.ram,
+            threads: self.threads.map(usize::from),
+            context: self.context.map(usize::from),
+            kv_format: self.kv_format,
+            device: self.device,
+            chat_template: self.chat_template.as_deref().map(input::read).transpose()?,
+            ..Options::default()
+        };
+        let path = progress::download(|report| hub::resolve(&self.model, report))?;
+        Ok(Model::open(path, options)?)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Generation", allow_negative_numbers = true)]
+pub struct GenerationOptions {
+    /// The most tokens in an answer [default: until the model stops]
+    #[arg(short = 'n', long, value_name = "TOKENS")]
+    max_tokens: Option<usize>,
+    /// 0 always takes the likeliest token [default: the model's, else 0.7]
+    #[arg(long, value_name = "T")]
+    temperature: Option<f32>,
+    /// Sample from only the K likeliest tokens; 0 is off
+    #[arg(long, value_name = "K")]
+    top_k: Option<usize>,
+    /// Sample from the likeliest tokens that add up to this probability; 1 is off
+    #[arg(long, value_name = "P")]
+    top_p: Option<f32>,
+    /// Drop tokens less than P times as likely as the best; 0 is off
+    #[arg(long, value_name = "P")]
+    min_p: Option<f32>,
+    /// Makes sampling repeatable [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Scale down the logits of recent tokens; 1 is off
+    #[arg(long, value_name = "X", alias = "repeat-penalty")]
+    repetition_penalty: Option<f32>,
+    /// Subtract this from the logit of each token already in the answer
+    #[arg(long, value_name = "X")]
+    presence_penalty: Option<f32>,
+    /// Subtract this from a token's logit for each use in the answer
+    #[arg(long, value_name = "X")]
+    frequency_penalty: Option<f32>,
+    /// How many of the latest tokens the repetition penalty looks at
+    #[arg(long, value_name = "TOKENS")]
+    penalty_window: Option<usize>,
+    /// End the answer just before this text; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    stop: Vec<String>,
+    /// Carry on past the model's end-of-turn token
+    #[arg(long)]
+    ignore_eos: bool,
+}
+
+impl GenerationOptions {
+    pub fn settings(&self) -> Result<Settings, WrongUsage> {
+        let settings = Settings {
+            max_tokens: self.max_tokens,
+            temperature: self.temperature,
+            top_k: self.top_k,
+            top_p: self.top_p,
+            min_p: self.min_p,
+            seed: self.seed,
+            repetition_penalty: self.repetition_penalty,
+            presence_penalty: self.presence_penalty,
+            frequency_penalty: self.frequency_penalty,
+            penalty_window: self.penalty_window,
+            stop: self.stop.clone(),
+            ignore_eos: self.ignore_eos,
+            ..Settings::default()
+        };
+        settings.validate().map_err(|error| WrongUsage(error.to_string()))?;
+        Ok(settings)
+    }
+}
+
+/// Parses a library enum, which cannot derive `ValueEnum`.
+fn one_of<T: Copy + Send + Sync>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|(name, _)| *name)).try_map(|given| {
+        choices.iter().find(|(name, _)| *name == given).map(|(_, choice)| *choice).ok_or("not one of the choices")
+    })
+}
+
+/// Units are powers of 1024, however they are spelled: `8G`, `8GB` and `8gib` are the same.
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    const EXPECTED: &str = "expected a size such as 8G, 1.5G or 512M";
+    let text = text.to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let shift = match unit {
+        "" | "b" => 0,
+        "k" | "kb" | "kib" => 10,
+        "m" | "mb" | "mib" => 20,
+        "g" | "gb" | "gib" => 30,
+        "t" | "tb" | "tib" => 40,
+        _ => return Err(EXPECTED),
+    };
+    let bytes = number.trim().parse::<f64>().map_err(|_| EXPECTED)? * (1u64 << shift) as f64;
+    if (1.0..i64::MAX as f64).contains(&bytes) { Ok(bytes as u64) } else { Err(EXPECTED) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_use_binary_units() {
+        for (text, bytes) in [("8G", 8 << 30), ("1.5gb", 3 << 29), ("300 MiB", 300 << 20), ("4096", 4096)] {
+            assert_eq!(parse_size(text), Ok(bytes));
+        }
+        for text in ["", "G", "0", "-1G", "1,5G", "8X", "nan", "99999999999T", "8é"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+}

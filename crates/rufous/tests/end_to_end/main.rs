@@ -1,0 +1,9 @@
+//! Drives the real binary, on the tiny models in `fixtures/`. Their text is noise, but always the same noise.
+
+mod chat;
+mod errors;
+mod http;
+mod perplexity;
+mod run;
+mod sandbox;
+mod serve;

@@ -5,7 +5,7 @@ use rufous_chat::{ChatTemplate, Detokenizer, Tokenizer};
 use rufous_checkpoint::{Checkpoint, SamplingDefaults};
 use rufous_engine::{Engine, Request};
 
-use crate::{Error, Generation, Message, Options, Plan, Settings};
+use crate::{Error, Generation, Message, Options, Plan, Role, Settings};
 
 /// What the model is to continue.
 #[derive(Clone, Copy, Debug)]
@@ -58,15 +58,31 @@ impl Model {
     }
 
     /// The tokens that [`Self::generate`] would give the model for this prompt.
+    ///
+    /// A long text that is far beyond the context is refused here, since tokenising it could break the budget.
     pub fn tokenize(&self, prompt: Prompt) -> Result<Vec<u32>, Error> {
         Ok(match prompt {
             Prompt::Chat(messages) => {
+                // A template may drop most of an earlier answer, such as its reasoning.
+                for message in messages.iter().filter(|message| message.role != Role::Assistant) {
+                    self.check_length(&message.content)?;
+                }
                 let template = self.template.as_ref().ok_or(Error::NoChatTemplate)?;
                 template.as_ref().map_err(Clone::clone)?.encode(messages, &self.tokenizer)?
             }
-            Prompt::Raw(text) => self.tokenizer.with_opening(self.tokenizer.encode_raw(text)?),
+            Prompt::Raw(text) => {
+                self.check_length(text)?;
+                self.tokenizer.with_opening(self.tokenizer.encode_raw(text)?)
+            }
             Prompt::Tokens(tokens) => tokens.to_vec(),
         })
+    }
+
+    fn check_length(&self, text: &str) -> Result<(), Error> {
+        let context = self.plan().context;
+        self.tokenizer
+            .count_if_over(text, context)?
+            .map_or(Ok(()), |prompt| Err(Error::PromptTooLong { prompt, context }))
     }
 
     /// The bytes that a token stands for, which may be only part of a character.

@@ -57,6 +57,16 @@ fn only_the_template_writes_control_tokens() {
 }
 
 #[test]
+fn long_texts_are_encoded_and_measured_in_pieces() {
+    let [tokenizer, _] = both_containers();
+    let text = "In the spring  it follows the flowers 🦀 north.\n".repeat(1000);
+    let whole = tokenizer.encode_raw(&text).unwrap();
+    assert_eq!(tokenizer.encode_plain(&text).unwrap(), whole);
+    assert_eq!(tokenizer.count_if_over(&text, whole.len()).unwrap(), None);
+    assert!(tokenizer.count_if_over(&text, 100).unwrap().unwrap().abs_diff(whole.len()) < 10);
+}
+
+#[test]
 fn the_opening_token_is_never_doubled() {
     let tokenizer = Tokenizer::new(&Text { add_bos: Some(true), ..fixture("llama") }).unwrap();
     let encode = |text| tokenizer.with_opening(tokenizer.encode_raw(text).unwrap());

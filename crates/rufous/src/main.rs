@@ -3,6 +3,7 @@
 mod answer;
 mod commands;
 mod input;
+mod keyboard;
 mod options;
 mod output;
 mod progress;
@@ -20,7 +21,7 @@ use output::OutputClosed;
 
 /// Run Mixture-of-Experts language models, including those larger than your memory.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, args_override_self = true)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use rufous_api::{Device, KvFormat, Model, Options, Settings, hub};
 
@@ -27,7 +27,8 @@ impl std::error::Error for WrongUsage {}
 #[command(next_help_heading = "Model")]
 pub struct ModelOptions {
     /// A GGUF file, a folder of safetensors, or OWNER/REPO[:QUANT] on Hugging Face
-    #[arg(short, long, env = "RUFOUS_MODEL", default_value = hub::DEFAULT_MODEL)]
+    #[arg(short, long, env = "RUFOUS_MODEL", default_value = hub::DEFAULT_MODEL,
+          value_parser = NonEmptyStringValueParser::new())]
     pub model: String,
     /// The most memory for the whole process, such as 8G or 512M [default: what is available]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]

@@ -4,6 +4,7 @@ mod escape;
 mod gguf;
 mod json;
 mod patterns;
+mod pieces;
 mod recipe;
 
 use std::collections::HashMap;
@@ -61,7 +62,28 @@ impl Tokenizer {
 
     /// Encodes text in which nothing is a control token.
     pub fn encode_plain(&self, text: &str) -> Result<Vec<u32>, Error> {
-        self.encode_escaped(&self.escape(text))
+        let text = self.escape(text);
+        if !self.byte_level {
+            return self.encode_escaped(&text);
+        }
+        let mut tokens = Vec::new();
+        for piece in pieces::at_words(&text) {
+            tokens.extend(self.encode_escaped(piece)?);
+        }
+        Ok(tokens)
+    }
+
+    /// Roughly how many tokens a long text has, if that is certainly over `limit`. This takes little memory, so a
+    /// hopeless prompt can be refused before it is encoded whole.
+    pub fn count_if_over(&self, text: &str, limit: usize) -> Result<Option<usize>, Error> {
+        /// More than a cut through a word or a control token can add.
+        const TOKENS_PER_CUT: usize = 64;
+        let cuts = text.len() / pieces::PIECE_BYTES;
+        if cuts == 0 || text.len() <= limit {
+            return Ok(None);
+        }
+        let count = pieces::anywhere(text).map(|piece| Ok(self.encode_raw(piece)?.len())).sum::<Result<_, Error>>()?;
+        Ok((count > limit + cuts * TOKENS_PER_CUT).then_some(count))
     }
 
     /// Hides the control tokens in `text` from [`Self::encode_escaped`].

@@ -1,12 +1,9 @@
 use std::io::{self, IsTerminal};
-use std::sync::mpsc;
-use std::thread;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rufous_api::{Error, Finish, Message, Model, Prompt, Settings};
-use rustyline::DefaultEditor;
-use rustyline::error::ReadlineError;
 
+use crate::keyboard::Keyboard;
 use crate::options::{GenerationOptions, ModelOptions};
 use crate::{answer, output, signals, statistics};
 
@@ -32,7 +29,7 @@ impl Chat {
         let model = self.model.open()?;
         ensure!(model.has_chat_template(), "the model has no chat template: give one with --chat-template");
         let mut keyboard = Keyboard::new()?;
-        let interactive = keyboard.interactive;
+        let interactive = io::stdin().is_terminal();
         if interactive {
             output::note(HELP);
         }
@@ -73,44 +70,5 @@ impl Chat {
         // A script has nobody to ask what comes next.
         ensure!(answer.summary.finish != Finish::Cancelled || io::stdin().is_terminal(), "interrupted");
         Ok(Message::assistant(answer.text))
-    }
-}
-
-/// Lines from the user, or from a pipe.
-struct Keyboard {
-    /// Lent to a thread for each line, and gone if a signal comes first.
-    editor: Option<DefaultEditor>,
-    interactive: bool,
-}
-
-impl Keyboard {
-    fn new() -> Result<Self> {
-        let config = rustyline::Config::builder().auto_add_history(true).behavior(Self::behavior()).build();
-        let editor = DefaultEditor::with_config(config).context("cannot set up the terminal")?;
-        Ok(Self { editor: Some(editor), interactive: io::stdin().is_terminal() })
-    }
-
-    /// Editing happens on the terminal even when the answers are sent to a file.
-    fn behavior() -> rustyline::Behavior {
-        if io::stdin().is_terminal() { rustyline::Behavior::PreferTerm } else { rustyline::Behavior::Stdio }
-    }
-
-    /// `None` at the end of the input or on a signal. Reading cannot be woken, so it happens on another thread.
-    fn next_line(&mut self) -> Result<Option<String>> {
-        let Some(mut editor) = self.editor.take().filter(|_| !signals::terminated()) else { return Ok(None) };
-        let prompt = if self.interactive { "> " } else { "" };
-        let (sender, receiver) = mpsc::channel();
-        let wake = sender.clone();
-        let _interrupt = signals::on_signal(move || _ = wake.send(None))?;
-        thread::Builder::new().spawn(move || _ = sender.send(Some((editor.readline(prompt), editor))))?;
-
-        let Ok(Some((line, editor))) = receiver.recv() else { return Ok(None) };
-        self.editor = Some(editor);
-        match line {
-            Ok(line) => Ok(Some(line.trim_start_matches('\u{feff}').into())),
-            Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
-            Err(ReadlineError::Eof) => Ok(None),
-            Err(error) => Err(anyhow::anyhow!("cannot read stdin: {error}")),
-        }
     }
 }

@@ -64,6 +64,7 @@ impl Run {
         let (started, mut totals) = (Instant::now(), Totals::default());
         for (index, group) in prompts.chunks(BATCH_WIDTH).enumerate() {
             let start = |(line, prompt): &(usize, &str)| {
+                let prompt = if self.raw { prompt } else { prompt.trim_end() };
                 self.start(&model, prompt, settings).with_context(|| format!("{}, line {line}", path.display()))
             };
             totals.add(&self.print(group.iter().map(start).collect::<Result<_>>()?, index > 0)?);

@@ -29,8 +29,7 @@ pub struct CompletionRequest {
     top_k: Option<isize>,
     top_p: Option<f32>,
     min_p: Option<f32>,
-    /// Wide enough for the signed and the unsigned seeds that clients send.
-    seed: Option<i128>,
+    seed: Option<Seed>,
     #[serde(alias = "repeat_penalty")]
     repetition_penalty: Option<f32>,
     presence_penalty: Option<f32>,
@@ -57,6 +56,13 @@ enum Stop {
     Many(Vec<String>),
 }
 
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected an integer")]
+enum Seed {
+    Unsigned(u64),
+    Signed(i64),
+}
+
 impl CompletionRequest {
     pub fn settings(&self, defaults: &Settings) -> Result<Settings, Failure> {
         self.check_supported()?;
@@ -67,7 +73,11 @@ impl CompletionRequest {
             top_k: self.top_k.map(|count| count.max(0) as usize).or(defaults.top_k),
             top_p: self.top_p.or(defaults.top_p),
             min_p: self.min_p.or(defaults.min_p),
-            seed: self.seed.map(|seed| seed as u64).or(defaults.seed),
+            seed: match self.seed {
+                Some(Seed::Unsigned(seed)) => Some(seed),
+                Some(Seed::Signed(seed)) => Some(seed.cast_unsigned()),
+                None => defaults.seed,
+            },
             repetition_penalty: self.repetition_penalty.or(defaults.repetition_penalty),
             presence_penalty: self.presence_penalty.or(defaults.presence_penalty),
             frequency_penalty: self.frequency_penalty.or(defaults.frequency_penalty),

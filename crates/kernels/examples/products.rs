@@ -5,6 +5,9 @@ use std::time::Instant;
 use rufous_kernels::limits::Arithmetic;
 use rufous_kernels::{Activations, Format, Inputs, InstructionSet, Kernels, Matrix, Product, Shape};
 
+/// A call is like a layer of experts.
+const MATRICES: usize = 8;
+const ROWS: usize = 1024;
 const COLUMNS: usize = 1024;
 const ROW_COUNTS: [usize; 8] = [1, 2, 3, 4, 8, 16, 32, 128];
 
@@ -13,7 +16,14 @@ fn best_rate(mut work: impl FnMut() -> usize) -> f64 {
         let start = Instant::now();
         work() as f64 / start.elapsed().as_secs_f64() / 1e9
     };
-    (0..5).map(|_| once()).fold(0.0, f64::max)
+    (0..9).map(|_| once()).fold(0.0, f64::max)
+}
+
+fn huge_pages(bytes: usize) -> std::io::Result<memmap2::MmapMut> {
+    let memory = memmap2::MmapMut::map_anon(bytes)?;
+    #[cfg(target_os = "linux")]
+    memory.advise(memmap2::Advice::HugePage)?;
+    Ok(memory)
 }
 
 fn main() -> std::io::Result<()> {
@@ -23,10 +33,9 @@ fn main() -> std::io::Result<()> {
     let mut kernels = Kernels::new(set, threads)?;
 
     // Any bytes do for timing, as long as they make ordinary floats.
-    let mut memory = memmap2::MmapMut::map_anon(threads * (128 << 20))?;
-    #[cfg(target_os = "linux")]
-    memory.advise(memmap2::Advice::HugePage)?;
-    memory.fill_with(|| fastrand::u8(0x38..0x40));
+    let (mut memory, mut output) = (huge_pages(threads * (128 << 20))?, huge_pages(8 << 20)?);
+    fastrand::fill(&mut memory);
+    memory.iter_mut().for_each(|byte| *byte = *byte & 7 | 0x38);
     let read = best_rate(|| {
         kernels.read_memory(&memory);
         memory.len()
@@ -38,16 +47,21 @@ fn main() -> std::io::Result<()> {
 
     for &format in Format::ALL.iter().filter(|format| arguments.len() < 2 || arguments.contains(&format!("{format:?}")))
     {
+        let shape = Shape { format, rows: ROWS, columns: COLUMNS };
         let rates = ROW_COUNTS.map(|count| {
-            let rows = memory.len() / format.row_bytes(COLUMNS) / count.div_ceil(16) / 32 * 32;
-            let weights = Matrix::new(Shape { format, rows, columns: COLUMNS }, &memory);
             let mut storage = vec![0u32; count * Inputs::ALL.row_bytes(COLUMNS) / 4];
             let mut input = Activations::new(bytemuck::cast_slice_mut(&mut storage), count, COLUMNS, Inputs::ALL);
             kernels.prepare(&vec![0.5; count * COLUMNS], &mut input);
-            let (indices, mut output): (Vec<u32>, _) = ((0..count as u32).collect(), vec![0.0; count * rows]);
+            let rows: Vec<u32> = (0..count as u32).collect();
+            let matrices = memory.chunks_exact(shape.bytes());
+            let products: Vec<_> = matrices.map(|bytes| Product { weights: Matrix::new(shape, bytes), rows: &rows }).collect();
+            let mut layers = products.chunks_exact(MATRICES).cycle();
             best_rate(|| {
-                kernels.multiply(&[Product { weights, rows: &indices }], &input, &mut output);
-                count * rows * COLUMNS
+                let calls = 32usize.div_ceil(count) + 1;
+                for products in layers.by_ref().take(calls) {
+                    kernels.multiply(products, &input, bytemuck::cast_slice_mut(&mut output));
+                }
+                calls * MATRICES * count * ROWS * COLUMNS
             })
         });
         let bandwidth = rates[0] * format.block_bytes() as f64 / format.block_weights() as f64;

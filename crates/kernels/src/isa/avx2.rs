@@ -26,6 +26,16 @@ impl Features for Avx2<true> {
     enter_with!("avx2,fma,f16c,avxvnni");
 }
 
+/// Makes the compiler compute `words` here. Left free, it finishes one sum before starting the next, and spills the
+/// weights that they share.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn in_order(mut words: __m256i) -> __m256i {
+    // SAFETY: there is no instruction.
+    unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) words, options(nomem, nostack, preserves_flags)) };
+    words
+}
+
 /// Folds eight lanes with a 128-bit operation, upper half onto lower.
 macro_rules! fold_lanes {
     ($floats:expr, $operation:ident) => {{
@@ -82,18 +92,18 @@ where
 
         fn dot(sums: __m256i, weights: __m256i, inputs: __m256i) -> __m256i {
             if VNNI {
-                _mm256_dpbusd_avx_epi32(sums, weights, inputs)
+                in_order(_mm256_dpbusd_avx_epi32(sums, weights, inputs))
             } else {
-                _mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, inputs))
+                in_order(_mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, inputs)))
             }
         }
         fn widen(sums: __m256i) -> __m256i { if VNNI { sums } else { _mm256_madd_epi16(sums, _mm256_set1_epi16(1)) } }
         fn dot_signed(sums: __m256i, weights: __m256i, inputs: __m256i) -> __m256i {
             if VNNI {
-                _mm256_dpbusd_avx_epi32(sums, _mm256_xor_si256(weights, _mm256_set1_epi8(-128)), inputs)
+                in_order(_mm256_dpbusd_avx_epi32(sums, _mm256_xor_si256(weights, _mm256_set1_epi8(-128)), inputs))
             } else {
                 let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(inputs, weights));
-                _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
+                in_order(_mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))))
             }
         }
 

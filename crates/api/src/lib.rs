@@ -19,6 +19,7 @@
 
 mod error;
 mod generation;
+pub mod measure;
 mod model;
 mod options;
 mod perplexity;

@@ -53,6 +53,11 @@ impl Model {
         self.engine.is_ready()
     }
 
+    /// Where the time has gone since the model was opened.
+    pub fn profile(&self) -> Result<crate::measure::Profile, Error> {
+        Ok(self.engine.profile()?)
+    }
+
     pub fn has_chat_template(&self) -> bool {
         self.template.is_some()
     }

@@ -48,6 +48,11 @@ pub enum Container {
 }
 
 impl Checkpoint {
+    /// The file with the largest tensor. A split model's first file may have none.
+    pub fn largest_file(&self) -> &Path {
+        self.tensors.values().max_by_key(|tensor| tensor.bytes()).map_or(&self.path, |tensor| &self.files[tensor.file])
+    }
+
     /// Opens a GGUF file (any shard of a split one), a folder holding safetensors or one GGUF model, or a
     /// `.safetensors` file inside such a folder.
     pub fn open(path: &Path) -> Result<Self, Error> {

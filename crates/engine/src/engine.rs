@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rufous_checkpoint::Checkpoint;
-use rufous_model::Decoder;
+use rufous_model::{Decoder, Profile};
 use rufous_store::system;
 
 use crate::scheduler::Scheduler;
@@ -22,6 +22,7 @@ const SAVE_INTERVAL: Duration = Duration::from_secs(60);
 enum Command {
     Submit(Sequence),
     YieldMemory(u64),
+    Profile(flume::Sender<Profile>),
     Stop,
 }
 
@@ -59,6 +60,12 @@ impl Engine {
     /// True once a model that fits is all in memory, and at once for one that does not. Requests need not wait for it.
     pub fn is_ready(&self) -> bool {
         self.ready.load(Relaxed)
+    }
+
+    /// Where the time has gone since the model was opened.
+    pub fn profile(&self) -> Result<Profile, Error> {
+        let (reply, answer) = flume::bounded(1);
+        self.commands.send(Command::Profile(reply)).ok().and_then(|()| answer.recv().ok()).ok_or(Error::Stopped)
     }
 
     pub fn submit(&self, request: Request) -> Result<Generation, Error> {
@@ -119,6 +126,7 @@ fn serve(mut scheduler: Scheduler, inbox: &flume::Receiver<Command>, hot_set: Op
                 used = true;
             }
             Some(Command::YieldMemory(bytes)) => scheduler.backend.yield_memory(bytes as usize),
+            Some(Command::Profile(reply)) => _ = reply.send(scheduler.backend.profile()),
             Some(Command::Stop) => break,
             None if scheduler.is_idle() => {
                 // What could not be warmed is read on demand, and the request that needs it hears of any failure.

@@ -15,6 +15,8 @@ pub enum Error {
     BudgetTooSmall { budget: u64, least: u64, context: usize },
     #[error("the model computed a value that is not a number; its weights are probably damaged")]
     NotANumber,
+    #[error("cannot write {file}: {cause}")]
+    Write { file: String, cause: String },
     #[error(transparent)]
     Model(#[from] rufous_model::Error),
     #[error("the engine has stopped")]

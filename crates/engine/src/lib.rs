@@ -3,6 +3,7 @@
 mod engine;
 mod error;
 mod generation;
+mod limits;
 mod pages;
 mod plan;
 mod pressure;
@@ -10,11 +11,15 @@ mod request;
 mod sampler;
 mod scheduler;
 mod sequence;
+mod tuning;
 
 pub use engine::Engine;
 pub use error::Error;
 pub use generation::{Canceller, Generation};
+pub use limits::{Limits, TokenCost};
 pub use plan::{Device, Options, Plan};
 pub use request::{Event, Finish, Request, Summary, Token};
 pub use rufous_kernels::KvFormat;
+pub use rufous_model::{Cost, Operator, Profile};
 pub use sampler::Sampling;
+pub use tuning::{Trial, Tuning};

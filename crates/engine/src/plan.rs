@@ -8,8 +8,8 @@ use rufous_model::cpu::{Cpu, Footprint, Settings};
 use rufous_model::{Backend, Decoder};
 use rufous_store::system;
 
-use crate::Error;
 use crate::sampler::Sampler;
+use crate::{Error, Tuning};
 
 /// Kept free for what the process allocates after the plan is made: code not yet run, requests, text.
 const HEADROOM: u64 = 10 << 20;
@@ -20,7 +20,6 @@ const VARIATION: u64 = 2 << 20;
 /// With less context than this by default, a model would be of no use.
 const LEAST_CONTEXT: usize = 256;
 
-const READ_DEPTH: usize = 8;
 const MAX_THREADS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,11 +54,6 @@ pub struct Plan {
     pub resident: bool,
 }
 
-/// Physical cores, within the process's affinity and its cgroup's quota.
-pub(crate) fn default_threads() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from).min(num_cpus::get_physical())
-}
-
 /// The memory that the process could take while leaving the system some.
 pub(crate) fn usable_memory() -> u64 {
     let available = system::available_memory();
@@ -68,20 +62,17 @@ pub(crate) fn usable_memory() -> u64 {
 
 impl Options {
     pub(crate) fn settings(&self) -> Result<Settings, Error> {
-        let threads = self.threads.unwrap_or_else(default_threads);
-        if !(1..=MAX_THREADS).contains(&threads) {
+        if self.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
             return Err(Error::InvalidOption(format!("the number of threads must be from 1 to {MAX_THREADS}")));
         }
-        Ok(Settings {
-            instruction_set: InstructionSet::best(),
-            threads,
-            read_depth: READ_DEPTH,
-            kv_format: self.kv_format,
-        })
+        let instruction_set = InstructionSet::best();
+        let tuning = Tuning::for_machine(instruction_set, self.home.as_deref());
+        let (threads, read_depth) = (self.threads.unwrap_or(tuning.threads), tuning.read_depth);
+        Ok(Settings { instruction_set, tiling: tuning.tiling(), threads, read_depth, kv_format: self.kv_format })
     }
 
     /// The budget of the whole process, which holds `held` bytes now.
-    fn budget(&self, held: u64) -> u64 {
+    pub(crate) fn budget(&self, held: u64) -> u64 {
         let most = held + usable_memory();
         if self.ram.is_some_and(|ram| ram > most) {
             tracing::warn!("only {}M of memory is available, so that is the budget", most >> 20);
@@ -102,6 +93,7 @@ pub(crate) fn start(decoder: &Arc<Decoder>, options: &Options) -> Result<(Plan, 
         )));
     }
     let settings = options.settings()?;
+    system::trim_heap();
     let (footprint, held) = (Footprint::new(decoder, &settings), system::process_memory());
     let budget = options.budget(held);
     let outside = held + HEADROOM + Sampler::bytes(decoder.vocabulary()) as u64;

@@ -25,11 +25,12 @@ pub use attention::{Heads, KvFormat, KvLayout, PAGE_TOKENS, Position, Qkv, Rotat
 pub use format::Format;
 pub use isa::InstructionSet;
 pub use matrix::{Matrix, RUN, Shape, TILE_ROWS};
-pub use product::{MAX_PRODUCTS, Product};
+pub use product::{MAX_PRODUCTS, Product, Tiling};
 
 /// An instruction set and the threads that run it. Every operation is a method of this.
 pub struct Kernels {
     set: InstructionSet,
+    pub tiling: Tiling,
     pool: pool::Pool<product::Workspace>,
 }
 
@@ -38,7 +39,7 @@ impl Kernels {
     pub const BYTES_PER_THREAD: usize = size_of::<product::Workspace>() + (64 << 10);
 
     pub fn new(set: InstructionSet, threads: usize) -> std::io::Result<Self> {
-        Ok(Self { set, pool: pool::Pool::new(threads)? })
+        Ok(Self { set, tiling: Tiling::default_for(set), pool: pool::Pool::new(threads)? })
     }
 
     pub fn instruction_set(&self) -> InstructionSet {

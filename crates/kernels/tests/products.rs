@@ -105,7 +105,8 @@ fn products_are_close_to_the_reference_and_identical_in_any_batch() {
             }
         }
         for mut kernels in every_set(3) {
-            for count in [1, 2, 3, 4, 5, 6, 9, 150] {
+            for (count, pass_rows) in [(1, 1), (2, 2), (3, 3), (4, 3), (5, 2), (6, 4), (9, 1), (11, 8), (150, 3)] {
+                kernels.tiling.pass_rows = pass_rows;
                 let picked: Vec<u32> = (0..count).map(|index| (count + 3 * index) % 7).collect();
                 let wanted: Vec<f32> =
                     picked.iter().flat_map(|&row| &expected[row as usize * width..][..width]).copied().collect();
@@ -118,7 +119,12 @@ fn products_are_close_to_the_reference_and_identical_in_any_batch() {
 
 #[test]
 fn a_gated_product_is_silu_of_one_times_the_other() {
-    let (gate, up) = (Sample::new(Format::Q4_K, 64, 3), Sample::new(Format::BF16, 64, 4));
+    for up_format in [Format::Q4_K, Format::BF16] {
+        check_gated(Sample::new(Format::Q4_K, 64, 3), Sample::new(up_format, 64, 4));
+    }
+}
+
+fn check_gated(gate: Sample, up: Sample) {
     let (inputs, rows) = (exact_inputs(3 * gate.shape.columns), [2, 0, 1]);
     let identity: Vec<f32> = (0..64 * 64).map(|index| f32::from(index % 65 == 0)).collect();
     let shape = Shape { format: Format::F32, rows: 64, columns: 64 };

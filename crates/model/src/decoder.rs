@@ -110,7 +110,7 @@ impl Decoder {
         layouts.into_iter().map(|layout| KvLayout { page_bytes, ..layout }).collect()
     }
 
-    /// The weights that one token reads and multiplies in the layers, before attention and the head.
+    /// The weights that one token reads and multiplies in the layers, which leaves out attention and the head.
     pub fn layer_cost(&self) -> Cost {
         let mut cost = Cost::default();
         let dense = self

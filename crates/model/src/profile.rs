@@ -1,6 +1,6 @@
 //! Where a back end's time goes.
 
-use std::ops::{Index, IndexMut};
+use std::ops::{Add, Index, IndexMut, Sub};
 use std::time::Duration;
 
 use rufous_kernels::Shape;
@@ -63,28 +63,37 @@ pub struct Profile {
     pub barriers: Duration,
 }
 
-impl Profile {
-    /// What has been added since `earlier`.
-    pub fn since(&self, earlier: &Self) -> Self {
-        let cost = |now: Cost, then: Cost| Cost {
-            time: now.time - then.time,
-            bytes: now.bytes - then.bytes,
-            int8_multiply_adds: now.int8_multiply_adds - then.int8_multiply_adds,
-            f32_multiply_adds: now.f32_multiply_adds - then.f32_multiply_adds,
-        };
-        let (now, then) = (self.store, earlier.store);
-        Self {
-            costs: Operator::ALL.map(|operator| cost(self[operator], earlier[operator])),
-            store: Statistics {
-                hits: now.hits - then.hits,
-                misses: now.misses - then.misses,
-                bytes_read: now.bytes_read - then.bytes_read,
-                waited: now.waited - then.waited,
-            },
-            barriers: self.barriers - earlier.barriers,
+/// Implements `+` or `-` field by field.
+macro_rules! fieldwise {
+    ($operator:ident, $method:ident) => {
+        impl $operator for Profile {
+            type Output = Self;
+
+            fn $method(self, other: Self) -> Self {
+                let cost = |a: Cost, b: Cost| Cost {
+                    time: a.time.$method(b.time),
+                    bytes: a.bytes.$method(b.bytes),
+                    int8_multiply_adds: a.int8_multiply_adds.$method(b.int8_multiply_adds),
+                    f32_multiply_adds: a.f32_multiply_adds.$method(b.f32_multiply_adds),
+                };
+                let (a, b) = (self.store, other.store);
+                Self {
+                    costs: Operator::ALL.map(|operator| cost(self[operator], other[operator])),
+                    store: Statistics {
+                        hits: a.hits.$method(b.hits),
+                        misses: a.misses.$method(b.misses),
+                        bytes_read: a.bytes_read.$method(b.bytes_read),
+                        waited: a.waited.$method(b.waited),
+                    },
+                    barriers: self.barriers.$method(other.barriers),
+                }
+            }
         }
-    }
+    };
 }
+
+fieldwise!(Add, add);
+fieldwise!(Sub, sub);
 
 impl Index<Operator> for Profile {
     type Output = Cost;

@@ -33,7 +33,7 @@ pub struct ModelOptions {
     /// The most memory for the whole process, such as 8G or 512M [default: what is available]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     ram: Option<u64>,
-    /// Compute threads [default: one for each core]
+    /// Compute threads [default: one for each performance core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// The most tokens in a request, prompt and answer together [default: the most that fit; 512 for perplexity]
@@ -64,6 +64,12 @@ enum Draft {
 impl ModelOptions {
     /// Opens the model, downloading it first if need be.
     pub fn open(&self) -> Result<Model> {
+        let (path, options) = self.resolve()?;
+        Ok(Model::open(path, options)?)
+    }
+
+    /// Where the model is, after downloading it if need be, and how to run it.
+    pub fn resolve(&self) -> Result<(PathBuf, Options)> {
         let options = Options {
             ram: self.ram,
             threads: self.threads.map(usize::from),
@@ -73,8 +79,7 @@ impl ModelOptions {
             chat_template: self.chat_template.as_deref().map(input::read).transpose()?,
             ..Options::default()
         };
-        let path = progress::download(|report| hub::resolve(&self.model, report))?;
-        Ok(Model::open(path, options)?)
+        Ok((progress::download(|report| hub::resolve(&self.model, report))?, options))
     }
 }
 

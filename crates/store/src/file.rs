@@ -115,9 +115,7 @@ mod tests {
     }
 
     fn read(file: &ModelFile, offset: u64, len: usize) -> Result<Vec<u8>, Error> {
-        let mut buffer = Region::new(1 << 16)?;
-        buffer.resize(1 << 16)?;
-        file.read(offset, len, &mut buffer).map(<[u8]>::to_vec)
+        file.read(offset, len, &mut Region::full(1 << 16)?).map(<[u8]>::to_vec)
     }
 
     #[test]

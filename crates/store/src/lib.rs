@@ -1,20 +1,24 @@
 //! The memory ledger, the expert cache and disk reads.
 
 mod cache;
+mod disk_speed;
 mod error;
 mod file;
 mod ledger;
 mod loader;
 mod region;
+mod replace;
 pub mod system;
 
 use std::sync::Arc;
 
 pub use cache::{Expert, ExpertSizes, Statistics};
+pub use disk_speed::disk_speed;
 pub use error::Error;
 pub use file::{ModelFile, Source, read_floats};
 pub use loader::{Loader, Part};
 pub use region::Region;
+pub use replace::replace_file;
 
 /// One pool of memory: regions that the caller sizes, and experts in whatever is left.
 pub struct Store {

@@ -16,7 +16,7 @@ use crate::region::PAGE;
 use crate::{Error, Region, Source};
 
 /// Large enough for a disk's full speed, and small enough to be tiled from the processor's cache.
-const CHUNK_BYTES: usize = 512 << 10;
+pub(crate) const CHUNK_BYTES: usize = 512 << 10;
 
 /// The most loads under way.
 pub(crate) const MAX_LOADS: usize = 128;
@@ -186,8 +186,7 @@ impl Loader {
         let shared = Arc::new(Shared { sources, queue, work_arrived: Condvar::new(), load_ended: Condvar::new() });
         let mut loader = Self { shared, threads: Vec::new() };
         for _ in 0..threads {
-            let (shared, mut buffer) = (Arc::clone(&loader.shared), Region::new(buffer_bytes(tile_bytes))?);
-            buffer.resize(buffer_bytes(tile_bytes))?;
+            let (shared, buffer) = (Arc::clone(&loader.shared), Region::full(buffer_bytes(tile_bytes))?);
             let thread = thread::Builder::new().name("rufous-read".into()).spawn(move || shared.serve(buffer));
             loader.threads.push(thread.map_err(Error::refused("a thread"))?);
         }
@@ -264,7 +263,7 @@ impl Loader {
     }
 }
 
-fn buffer_bytes(tile_bytes: usize) -> usize {
+pub(crate) fn buffer_bytes(tile_bytes: usize) -> usize {
     (CHUNK_BYTES.max(tile_bytes) + 2 * ALIGNMENT).next_multiple_of(PAGE)
 }
 

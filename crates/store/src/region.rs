@@ -27,8 +27,13 @@ impl Region {
         let granule = Self::granule(capacity);
         let mapping = MmapOptions::new().len(capacity + 2 * granule).no_reserve_swap().map_anon();
         let mapping = MmapRaw::from(mapping.map_err(Error::refused("address space"))?);
-        system::use_huge_pages(&mapping, granule == HUGE_PAGE);
+        system::place_pages(&mapping, granule == HUGE_PAGE);
         Ok(Self { start: mapping.as_ptr().align_offset(granule), mapping, granule, capacity, len: 0 })
+    }
+
+    /// A region of `bytes` bytes that the caller has counted against the budget by its [`Region::footprint`].
+    pub fn full(bytes: usize) -> Result<Self, Error> {
+        Ok(Self { len: bytes, ..Self::new(bytes)? })
     }
 
     /// The unit in which a region of this capacity takes memory. Huge pages would waste too much of a small one.

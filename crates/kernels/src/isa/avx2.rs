@@ -27,12 +27,12 @@ impl Features for Avx2<true> {
 }
 
 /// Makes the compiler compute `words` here. Left free, it finishes one sum before starting the next, and spills the
-/// weights that they share.
+/// weights that they share; it also keeps copies on the stack of words that it could load again.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn in_order(mut words: __m256i) -> __m256i {
     // SAFETY: there is no instruction.
-    unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) words, options(nomem, nostack, preserves_flags)) };
+    unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) words, options(nostack, preserves_flags)) };
     words
 }
 
@@ -53,6 +53,7 @@ where
     type Words = __m256i;
     type Floats = __m256;
     const LANES: usize = 8;
+    const PASS_ROWS: usize = if VNNI { 4 } else { 3 };
     const NARROW_DOT: bool = !VNNI;
     const SIGNED_BIAS: f32 = if VNNI { 128.0 } else { 0.0 };
 

@@ -18,6 +18,7 @@ impl Isa for Avx512 {
     type Words = __m512i;
     type Floats = __m512;
     const LANES: usize = 16;
+    const PASS_ROWS: usize = 8;
     const NARROW_DOT: bool = false;
     const SIGNED_BIAS: f32 = 128.0;
 

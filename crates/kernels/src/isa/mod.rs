@@ -24,6 +24,9 @@ macro_rules! enter_with {
             #[inline(never)]
             #[target_feature(enable = $features)]
             fn enabled<R>(kernel: impl FnOnce() -> R) -> R {
+                // Aligns the stack frame, so that no spilled vector straddles two cache lines.
+                let line = std::mem::MaybeUninit::<$crate::isa::CacheLine>::uninit();
+                std::hint::black_box(&line);
                 kernel()
             }
             // SAFETY: `self` exists only where the processor has these features.
@@ -53,6 +56,8 @@ pub(crate) trait Isa: Copy + Send + Sync {
     type Words: Copy;
     type Floats: Copy;
     const LANES: usize;
+    /// How many input rows' sums fit in the registers beside the weights.
+    const PASS_ROWS: usize;
     /// Whether `dot` accumulates in 16 bits, so that `widen` must follow before they overflow.
     const NARROW_DOT: bool;
     /// What `dot_signed` adds to each weight, where the instruction takes only unsigned ones.
@@ -106,6 +111,9 @@ pub(crate) trait Isa: Copy + Send + Sync {
     fn sum_lanes(self, floats: Self::Floats) -> f32;
     fn max_lanes(self, floats: Self::Floats) -> f32;
 }
+
+#[repr(align(64))]
+struct CacheLine(#[allow(dead_code)] u8);
 
 fn f16_at(bytes: &[u8], index: usize) -> f32 {
     f16::from_le_bytes([bytes[2 * index], bytes[2 * index + 1]]).to_f32()

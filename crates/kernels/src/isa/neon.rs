@@ -28,6 +28,7 @@ impl Isa for Neon {
     type Words = uint32x4_t;
     type Floats = float32x4_t;
     const LANES: usize = 4;
+    const PASS_ROWS: usize = 4;
     const NARROW_DOT: bool = false;
     const SIGNED_BIAS: f32 = 0.0;
 

@@ -18,6 +18,7 @@ impl<I: Isa> Isa for Pair<I> {
     type Words = [I::Words; 2];
     type Floats = [I::Floats; 2];
     const LANES: usize = 2 * I::LANES;
+    const PASS_ROWS: usize = I::PASS_ROWS;
     const NARROW_DOT: bool = I::NARROW_DOT;
     const SIGNED_BIAS: f32 = I::SIGNED_BIAS;
 

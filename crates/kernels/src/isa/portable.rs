@@ -29,6 +29,7 @@ impl Isa for Portable {
     type Words = W;
     type Floats = F;
     const LANES: usize = LANES;
+    const PASS_ROWS: usize = 1;
     const NARROW_DOT: bool = false;
     const SIGNED_BIAS: f32 = 0.0;
 

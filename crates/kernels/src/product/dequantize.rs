@@ -1,6 +1,6 @@
 //! Reading one row of a tiled matrix back, for embeddings.
 
-use super::quantized::{Panel, for_each_panel};
+use super::quantized::{Panel, panel_sources, unpack_panel};
 use crate::isa::{Isa, LANES, kernel, with_isa};
 use crate::unpack::{Block, Codes, Unpack, UnpackFloats, with_unpacker};
 use crate::{Kernels, Matrix, RUN, TILE_ROWS};
@@ -34,11 +34,12 @@ fn float_row<I: Isa, F: UnpackFloats>(isa: I, tile: &[u8], lane: usize, _: &mut 
 }
 
 fn quantized_row<I: Isa, F: Unpack>(isa: I, tile: &[u8], lane: usize, panel: &mut Panel, row: &mut [f32]) {
-    for_each_panel::<I, F>(isa, tile, panel, |first_run, panel| {
-        read_lane(panel, F::Codes::GROUPS, lane, &mut row[first_run * RUN..]);
-    });
+    for (first_run, blocks) in panel_sources::<F>(tile) {
+        read_lane(unpack_panel::<I, F>(isa, blocks, panel), F::Codes::GROUPS, lane, &mut row[first_run * RUN..]);
+    }
 }
 
+#[inline(never)]
 fn read_lane(panel: &[u8], groups: usize, lane: usize, row: &mut [f32]) {
     let vectors: &[[[u8; 4]; LANES]] = bytemuck::cast_slice(panel);
     for (run, values) in vectors.chunks_exact(8 + 2 * groups).zip(row.chunks_exact_mut(RUN)) {

@@ -1,6 +1,7 @@
 //! Matrix products, shared out over the threads.
 //!
-//! A task is one *strip*, a run of a matrix's rows, times a block of input rows.
+//! A task multiplies a block of input rows by *strips*: two tiles of one format, read side by side. They lie far apart,
+//! because a core reads two long streams from memory a third faster than one.
 
 mod dequantize;
 mod float;
@@ -10,19 +11,42 @@ use bytemuck::Zeroable;
 
 use crate::activations::{Activations, FloatRun};
 use crate::disjoint::Disjoint;
-use crate::isa::{Floats, InstructionSet, kernel, with_isa};
+use crate::isa::{Floats, InstructionSet, Isa, LANES, kernel, with_isa};
 use crate::unpack::with_unpacker;
-use crate::{Inputs, Kernels, Matrix, RUN};
+use crate::{Format, Inputs, Kernels, Matrix, RUN};
 
 /// The most products in one call.
 pub const MAX_PRODUCTS: usize = 32;
 
-/// The most input rows in a task, and about how many bytes of them stay in a core's own cache.
-const BLOCK_ROWS: usize = 132;
-const BLOCK_BYTES: usize = 256 << 10;
+/// The most input rows in a task.
+const BLOCK_ROWS: usize = 144;
 
 /// How far ahead of their use weights are requested from memory.
-const PREFETCH_BYTES: usize = 2048;
+pub(crate) const PREFETCH_BYTES: usize = 768;
+
+/// How products are cut up. It changes their speed and never their results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tiling {
+    /// Input rows that pass over unpacked weights together: 1 to 4, or 8 where the registers allow it.
+    pub pass_rows: usize,
+    /// About how many bytes of input rows a task keeps in its core's cache.
+    pub block_bytes: usize,
+}
+
+impl Tiling {
+    pub fn default_for(set: InstructionSet) -> Self {
+        fn pass_rows<I: Isa>(_: I) -> usize {
+            I::PASS_ROWS
+        }
+        Self { pass_rows: with_isa!(set, isa => pass_rows(isa)), block_bytes: 256 << 10 }
+    }
+
+    /// Cuts `rows` input rows into even blocks that every kernel's row count divides.
+    fn block_rows(self, rows: usize, row_bytes: usize) -> usize {
+        let most = (self.block_bytes / row_bytes).clamp(48, BLOCK_ROWS);
+        rows.div_ceil(rows.div_ceil(most).max(1)).max(1).next_multiple_of(24)
+    }
+}
 
 /// Weights `W` to be applied to some rows of an input.
 #[derive(Clone, Copy)]
@@ -46,19 +70,23 @@ struct Strip<'a> {
     tiles: [&'a [u8]; 2],
     input: &'a Activations<'a>,
     rows: &'a [u32],
+    pass_rows: usize,
 }
 
 fn multiply_strip(
     set: InstructionSet,
-    matrix: Matrix,
+    format: Format,
+    tiles: [&[u8]; 2],
     task: &Task,
     panel: &mut quantized::Panel,
     out: &mut [FloatRun],
 ) {
     use {float::multiply as float, quantized::multiply as quantized};
-    let tiles = [matrix.tile(2 * task.strip), matrix.tile(2 * task.strip + 1)];
-    let (strip, out) = (Strip { tiles, input: task.input, rows: task.rows }, &mut out[..task.rows.len()]);
-    with_isa!(set, isa => with_unpacker!(matrix.shape().format, float, quantized, (isa, strip, panel, out)))
+    let (strip, out) = (
+        Strip { tiles, input: task.input, rows: task.rows, pass_rows: task.tiling.pass_rows.max(1) },
+        &mut out[..task.rows.len()],
+    );
+    with_isa!(set, isa => with_unpacker!(format, float, quantized, (isa, strip, panel, out)))
 }
 
 struct Task<'a> {
@@ -66,9 +94,10 @@ struct Task<'a> {
     strip: usize,
     input: &'a Activations<'a>,
     rows: &'a [u32],
-    /// Where the result for `rows[0]` goes, counted in runs, and the distance to the next row's.
+    /// Where the results for `rows[0]` start, counted in runs, and the runs in a row of results.
     first_output: usize,
-    output_stride: usize,
+    strips: usize,
+    tiling: Tiling,
 }
 
 /// How one product is cut into tasks.
@@ -84,13 +113,18 @@ struct Cut<'a> {
 impl Kernels {
     /// Writes the products one after another into `output`, each as a row of `padded_rows` values per input row.
     pub fn multiply(&mut self, products: &[Product], input: &Activations, output: &mut [f32]) {
-        let (set, output) = (self.set, Disjoint::<FloatRun>::new(bytemuck::cast_slice_mut(output)));
+        let (set, output) = (self.set, Disjoint::<[f32; LANES]>::new(bytemuck::cast_slice_mut(output)));
         let parts = products.iter().map(|product| (product.weights, product.rows));
         self.for_each_task(parts, input, |task, Workspace { panel, strips: [results, _] }| {
-            multiply_strip(set, products[task.product].weights, task, panel, results);
+            let (matrix, tiles) = (products[task.product].weights, [task.strip, task.strips + task.strip]);
+            multiply_strip(set, matrix.shape().format, tiles.map(|tile| matrix.tile(tile)), task, panel, results);
             for (row, result) in results[..task.rows.len()].iter().enumerate() {
-                // SAFETY: tasks have outputs of their own.
-                unsafe { output.part(task.first_output + row * task.output_stride, 1)[0] = *result };
+                for half in 0..2 {
+                    // SAFETY: tasks have outputs of their own.
+                    unsafe {
+                        output.part(2 * (task.first_output + row * task.strips) + tiles[half], 1)[0] = result[half]
+                    };
+                }
             }
         });
     }
@@ -102,18 +136,28 @@ impl Kernels {
         assert!(products.iter().flat_map(|product| product.weights).all(fits));
         let (set, writer) = (self.set, &output.writer());
         let parts = products.iter().map(|product| (product.weights[0], product.rows));
-        self.for_each_task(parts, input, |task, Workspace { panel, strips: [gates, ups] }| {
-            let [gate, up] = products[task.product].weights;
-            multiply_strip(set, gate, task, panel, gates);
-            multiply_strip(set, up, task, panel, ups);
+        self.for_each_task(parts, input, |task, Workspace { panel, strips }| {
+            let matrices = products[task.product].weights;
+            // A strip is a tile of each matrix if their formats allow it, and otherwise both tiles of one.
+            let alike = matrices[0].shape().format == matrices[1].shape().format;
+            let place = move |matrix: usize, tile: usize| if alike { (tile, matrix) } else { (matrix, tile) };
+            for (strip, results) in strips.iter_mut().enumerate() {
+                let tiles = [0, 1]
+                    .map(|half| place(strip, half))
+                    .map(|(matrix, tile)| matrices[matrix].tile(2 * task.strip + tile));
+                multiply_strip(set, matrices[strip].shape().format, tiles, task, panel, results);
+            }
+            let strips = &*strips;
             with_isa!(set, isa => kernel!(isa, {
                 for row in 0..task.rows.len() {
                     let mut values = [Floats::splat(isa, 0.0); 2];
-                    for half in 0..2 {
-                        values[half] = Floats::load(isa, &gates[row][half]).silu() * Floats::load(isa, &ups[row][half]);
+                    for tile in 0..2 {
+                        let (gate, up) = (place(0, tile), place(1, tile));
+                        let gate = Floats::load(isa, &strips[gate.0][row][gate.1]);
+                        values[tile] = gate.silu() * Floats::load(isa, &strips[up.0][row][up.1]);
                     }
                     // SAFETY: tasks have outputs of their own.
-                    unsafe { writer.write(task.first_output / task.output_stride + row, task.strip, values) };
+                    unsafe { writer.write(task.first_output / task.strips + row, task.strip, values) };
                 }
             }))
         });
@@ -125,12 +169,13 @@ impl Kernels {
         input: &Activations,
         job: impl Fn(&Task, &mut Workspace) + Sync,
     ) {
-        let mut cuts = [Cut::default(); MAX_PRODUCTS];
+        let (tiling, mut cuts) = (self.tiling, [Cut::default(); MAX_PRODUCTS]);
         let (mut count, mut tasks, mut outputs) = (0, 0, 0);
         for (matrix, rows) in products {
             let shape = matrix.shape();
             assert_eq!(shape.columns, input.runs * RUN);
-            let block_rows = block_rows(rows.len(), Inputs::for_formats([shape.format]).row_bytes(shape.columns));
+            let block_rows =
+                tiling.block_rows(rows.len(), Inputs::for_formats([shape.format]).row_bytes(shape.columns));
             let strips = shape.padded_rows() / RUN;
             cuts[count] = Cut { rows, block_rows, strips, first_task: tasks, first_output: outputs };
             count += 1;
@@ -143,14 +188,8 @@ impl Kernels {
             let (block, strip) = ((number - cut.first_task) / cut.strips, (number - cut.first_task) % cut.strips);
             let first_row = block * cut.block_rows;
             let rows = &cut.rows[first_row..cut.rows.len().min(first_row + cut.block_rows)];
-            let first_output = cut.first_output + first_row * cut.strips + strip;
-            job(&Task { product, strip, input, rows, first_output, output_stride: cut.strips }, workspace);
+            let first_output = cut.first_output + first_row * cut.strips;
+            job(&Task { product, strip, input, rows, first_output, strips: cut.strips, tiling }, workspace);
         });
     }
-}
-
-/// Cuts `rows` input rows into even blocks that every kernel's row count divides.
-fn block_rows(rows: usize, row_bytes: usize) -> usize {
-    let most = (BLOCK_BYTES / row_bytes).clamp(48, BLOCK_ROWS);
-    rows.div_ceil(rows.div_ceil(most).max(1)).max(1).next_multiple_of(12)
 }

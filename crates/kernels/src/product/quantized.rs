@@ -4,6 +4,7 @@
 //! The integer dot product is exact, so how it is computed cannot change the result.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use super::{PREFETCH_BYTES, Strip};
 use crate::activations::{CodeRun, FloatRun};
@@ -20,123 +21,197 @@ pub(super) type Panel = [u8; PANEL_RUNS * 12 * VECTOR_BYTES];
 
 pub(super) fn multiply<I: Isa, F: Unpack>(isa: I, strip: Strip, panel: &mut Panel, out: &mut [FloatRun]) {
     out.fill([[0.0; LANES]; 2]);
-    for (half, tile) in strip.tiles.into_iter().enumerate() {
-        let whole = Pass { weights: tile, first_run: 0, half, strip };
+    // The reference takes one path only, which halves its code.
+    if const { I::PASS_ROWS > 1 } {
         match out.len() {
-            1 => whole.add_to::<I, F, 1>(isa, 0, out),
-            2 => whole.add_to::<I, F, 2>(isa, 0, out),
-            // More rows share the work of unpacking.
-            _ => for_each_panel::<I, F>(isa, tile, panel, |first_run, weights| {
-                Pass { weights, first_run, ..whole }.add_panel_to::<I, F::Codes>(isa, out);
-            }),
+            1 => return multiply_directly::<I, F, 1>(isa, strip, out),
+            2 => return multiply_directly::<I, F, 2>(isa, strip, out),
+            3 => return multiply_directly::<I, F, 3>(isa, strip, out),
+            _ => {}
+        }
+    }
+    // More rows share the work of unpacking.
+    for (half, tile) in strip.tiles.into_iter().enumerate() {
+        for (first_run, blocks) in panel_sources::<F>(tile) {
+            let panel = unpack_panel::<I, F>(isa, blocks, panel);
+            multiply_panel::<I, F::Codes>(isa, PanelPass { strip, half, first_run, panel, source: blocks }, out);
         }
     }
 }
 
-/// Some columns of one tile of a strip.
+/// Unpacks straight into the dot products, a block of each tile in turn.
+fn multiply_directly<I: Isa, F: Unpack, const ROWS: usize>(isa: I, strip: Strip, out: &mut [FloatRun]) {
+    kernel!(isa, {
+        let (block_bytes, out) = (F::BYTES * LANES, &mut out[..ROWS]);
+        let blocks = strip.tiles[0].len() / block_bytes;
+        let mut dots = Dots::<I, F::Codes, _, ROWS>::new(isa, strip, 0, 0..blocks * F::RUNS, Ahead::<F>::of(&[]));
+        for step in 0..2 * blocks {
+            let (block, half) = (step / 2, step % 2);
+            let bytes = &strip.tiles[half][block * block_bytes..][..block_bytes];
+            (dots.run, dots.ahead) = (block * F::RUNS, Ahead::of(bytes));
+            dots.resume(out, half);
+            F::unpack(Block { isa, bytes }, &mut dots);
+            dots.suspend(out, half);
+        }
+    })
+}
+
+/// A panel, and where it belongs in a strip.
 #[derive(Clone, Copy)]
-struct Pass<'a> {
-    weights: &'a [u8],
-    first_run: usize,
-    half: usize,
+struct PanelPass<'a> {
     strip: Strip<'a>,
+    half: usize,
+    first_run: usize,
+    panel: &'a [u8],
+    /// The blocks that it was unpacked from.
+    source: &'a [u8],
 }
 
-impl Pass<'_> {
-    fn add_panel_to<I: Isa, C: Codes>(&self, isa: I, out: &mut [FloatRun]) {
-        for first in (0..out.len()).step_by(4) {
-            match out.len() - first {
-                1 => self.add_to::<I, Unpacked<C>, 1>(isa, first, out),
-                2 => self.add_to::<I, Unpacked<C>, 2>(isa, first, out),
-                3 => self.add_to::<I, Unpacked<C>, 3>(isa, first, out),
-                _ => self.add_to::<I, Unpacked<C>, 4>(isa, first, out),
-            }
+#[inline(never)]
+fn multiply_panel<I: Isa, C: Codes>(isa: I, pass: PanelPass, out: &mut [FloatRun]) {
+    let runs = pass.panel.len() / (Unpacked::<C>::BYTES * LANES);
+    // The next panel's blocks follow this one's, and arrive from memory while this one is multiplied.
+    let lines_per_run = (pass.source.len() / 64).div_ceil(runs * out.len().div_ceil(pass.strip.pass_rows));
+    let end = pass.source.as_ptr_range().end;
+    let (mut ahead, mut first) = (Spread { next: end, end: end.wrapping_add(pass.source.len()), lines_per_run }, 0);
+    while first < out.len() {
+        first += match (out.len() - first).min(pass.strip.pass_rows) {
+            8.. if const { I::PASS_ROWS >= 8 } => pass_over::<I, C, 8>(isa, &pass, first, &mut ahead, out),
+            4.. => pass_over::<I, C, 4>(isa, &pass, first, &mut ahead, out),
+            3.. if out.len() - first != 4 => pass_over::<I, C, 3>(isa, &pass, first, &mut ahead, out),
+            2.. => pass_over::<I, C, 2>(isa, &pass, first, &mut ahead, out),
+            _ => pass_over::<I, C, 1>(isa, &pass, first, &mut ahead, out),
+        };
+    }
+}
+
+/// Continues the sums of `ROWS` input rows, from the row `first` on, and returns `ROWS`.
+fn pass_over<I: Isa, C: Codes, const ROWS: usize>(
+    isa: I,
+    pass: &PanelPass,
+    first: usize,
+    ahead: &mut Spread,
+    out: &mut [FloatRun],
+) -> usize {
+    kernel!(isa, {
+        let (runs, out) = (pass.panel.chunks_exact(Unpacked::<C>::BYTES * LANES), &mut out[first..][..ROWS]);
+        let mut dots =
+            Dots::<I, C, _, ROWS>::new(isa, pass.strip, first, pass.first_run..pass.first_run + runs.len(), *ahead);
+        dots.resume(out, pass.half);
+        for bytes in runs {
+            Unpacked::<C>::unpack(Block { isa, bytes }, &mut dots);
         }
-    }
-
-    /// Continues the sums of `ROWS` input rows from the row `first` on.
-    fn add_to<I: Isa, F: Unpack, const ROWS: usize>(&self, isa: I, first: usize, out: &mut [FloatRun]) {
-        let runs = self.weights.len() / (F::BYTES * LANES) * F::RUNS;
-        let inputs: [&[CodeRun]; ROWS] =
-            std::array::from_fn(|row| &self.strip.input.codes(self.strip.rows[first + row])[self.first_run..][..runs]);
-        let (weights, half, out) = (self.weights, self.half, &mut out[first..][..ROWS]);
-        kernel!(isa, {
-            let zero = Words::splat(isa, 0);
-            let mut dots = Dots::<I, F, ROWS> {
-                isa,
-                inputs,
-                run: 0,
-                ahead: Ahead::of(weights),
-                narrow: [zero; ROWS],
-                wide: [zero; ROWS],
-                totals: [zero.as_floats(); ROWS],
-            };
-            for row in 0..ROWS {
-                dots.totals[row] = Floats::load(isa, &out[row][half]);
-            }
-            for bytes in weights.chunks_exact(F::BYTES * LANES) {
-                F::unpack(Block { isa, bytes }, &mut dots);
-            }
-            for row in 0..ROWS {
-                dots.totals[row].store(&mut out[row][half]);
-            }
-        })
-    }
+        dots.suspend(out, pass.half);
+        *ahead = dots.ahead;
+    });
+    ROWS
 }
 
-/// Requests a tile from memory ahead of the run being unpacked.
+/// Requests weights from memory, a little after each run.
+trait Prefetch {
+    fn next_run(&mut self);
+}
+
+/// Keeps just ahead of the blocks being unpacked.
 struct Ahead<F>(*const u8, PhantomData<F>);
 
 impl<F: Unpack> Ahead<F> {
     #[inline(always)]
-    fn of(weights: &[u8]) -> Self {
-        Self(weights.as_ptr().wrapping_add(PREFETCH_BYTES), PhantomData)
+    fn of(blocks: &[u8]) -> Self {
+        // The fields of a large block are not read in order, so all of it must be there at its start.
+        let lead = if F::RUNS > 1 { F::BYTES * LANES } else { PREFETCH_BYTES };
+        Self(blocks.as_ptr().wrapping_add(lead), PhantomData)
     }
+}
 
+impl<F: Unpack> Prefetch for Ahead<F> {
     #[inline(always)]
     fn next_run(&mut self) {
         let run_bytes = F::BYTES * LANES / F::RUNS;
-        if !F::IN_CACHE {
-            for line in 0..run_bytes.div_ceil(64) {
-                prefetch(self.0.wrapping_add(64 * line));
-            }
-            self.0 = self.0.wrapping_add(run_bytes);
+        for line in 0..run_bytes.div_ceil(64) {
+            prefetch(self.0.wrapping_add(64 * line));
+        }
+        self.0 = self.0.wrapping_add(run_bytes);
+    }
+}
+
+/// Spreads the requests for a range over many runs.
+#[derive(Clone, Copy)]
+struct Spread {
+    next: *const u8,
+    end: *const u8,
+    lines_per_run: usize,
+}
+
+impl Prefetch for Spread {
+    #[inline(always)]
+    fn next_run(&mut self) {
+        let stop = self.end.min(self.next.wrapping_add(64 * self.lines_per_run));
+        while self.next < stop {
+            prefetch(self.next);
+            self.next = self.next.wrapping_add(64);
         }
     }
 }
 
 /// The running dot products of a tile with `ROWS` input rows.
-struct Dots<'a, I: Isa, F, const ROWS: usize> {
+struct Dots<'a, I: Isa, C, P, const ROWS: usize> {
     isa: I,
     inputs: [&'a [CodeRun]; ROWS],
     run: usize,
-    ahead: Ahead<F>,
+    ahead: P,
     narrow: [Words<I>; ROWS],
     wide: [Words<I>; ROWS],
     totals: [Floats<I>; ROWS],
+    codes: PhantomData<C>,
 }
 
-impl<'a, I: Isa, F: Unpack, const ROWS: usize> Dots<'a, I, F, ROWS> {
+impl<'a, I: Isa, C: Codes, P, const ROWS: usize> Dots<'a, I, C, P, ROWS> {
     /// Quads that `dot` can add up before it must be widened.
     const NARROW_QUADS: usize = {
-        let group_quads = 8 / F::Codes::GROUPS;
-        let safe_quads = i16::MAX as usize / (2 * 127 * F::Codes::LARGEST);
-        if I::NARROW_DOT && !F::Codes::SIGNED && safe_quads < group_quads { safe_quads } else { group_quads }
+        let group_quads = 8 / C::GROUPS;
+        let safe_quads = i16::MAX as usize / (2 * 127 * C::LARGEST);
+        if I::NARROW_DOT && !C::SIGNED && safe_quads < group_quads { safe_quads } else { group_quads }
     };
+
+    /// For `runs` of the strip's rows from `first` on.
+    #[inline(always)]
+    fn new(isa: I, strip: Strip<'a>, first: usize, runs: Range<usize>, ahead: P) -> Self {
+        let (mut inputs, zero) = ([&[][..]; ROWS], Words::splat(isa, 0));
+        for row in 0..ROWS {
+            inputs[row] = &strip.input.codes(strip.rows[first + row])[runs.clone()];
+        }
+        let totals = [zero.as_floats(); ROWS];
+        Self { isa, inputs, run: 0, ahead, narrow: [zero; ROWS], wide: [zero; ROWS], totals, codes: PhantomData }
+    }
+
+    #[inline(always)]
+    fn resume(&mut self, out: &[FloatRun], half: usize) {
+        for row in 0..ROWS {
+            self.totals[row] = Floats::load(self.isa, &out[row][half]);
+        }
+    }
+
+    #[inline(always)]
+    fn suspend(&self, out: &mut [FloatRun], half: usize) {
+        for row in 0..ROWS {
+            self.totals[row].store(&mut out[row][half]);
+        }
+    }
 
     #[inline(always)]
     fn input(&self, row: usize) -> &'a CodeRun {
-        // SAFETY: `add_to` cut each input to the number of runs in the weights, and an unpacker ends each run once.
+        // SAFETY: `new` cut each input to the number of runs in the weights, and an unpacker ends each run once.
         unsafe { self.inputs[row].get_unchecked(self.run) }
     }
 }
 
-impl<I: Isa, F: Unpack, const ROWS: usize> Sink<I> for Dots<'_, I, F, ROWS> {
+impl<I: Isa, C: Codes, P: Prefetch, const ROWS: usize> Sink<I> for Dots<'_, I, C, P, ROWS> {
     #[inline(always)]
     fn codes(&mut self, quad: usize, codes: Words<I>) {
         for row in 0..ROWS {
             let inputs = Words::splat(self.isa, self.input(row).quads[quad]);
-            if F::Codes::SIGNED {
+            if C::SIGNED {
                 self.wide[row] = self.wide[row].dot_signed(codes, inputs);
                 continue;
             }
@@ -152,9 +227,9 @@ impl<I: Isa, F: Unpack, const ROWS: usize> Sink<I> for Dots<'_, I, F, ROWS> {
     fn scale(&mut self, group: usize, scale: Floats<I>, offset: Floats<I>) {
         for row in 0..ROWS {
             let input = self.input(row);
-            let sum = if F::Codes::GROUPS == 1 { input.sum } else { input.half_sums[group] };
+            let sum = if C::GROUPS == 1 { input.sum } else { input.half_sums[group] };
             let dot = self.wide[row].convert();
-            let product = match F::Codes::SIGNED {
+            let product = match C::SIGNED {
                 true if I::SIGNED_BIAS == 0.0 => dot * scale,
                 true => Floats::splat(self.isa, -I::SIGNED_BIAS).scale_add(sum, dot) * scale,
                 false => dot.mul_add(scale, offset * sum),
@@ -162,7 +237,7 @@ impl<I: Isa, F: Unpack, const ROWS: usize> Sink<I> for Dots<'_, I, F, ROWS> {
             self.totals[row] = product.scale_add(input.scale, self.totals[row]);
             self.wide[row] = Words::splat(self.isa, 0);
         }
-        if group + 1 == F::Codes::GROUPS {
+        if group + 1 == C::GROUPS {
             self.run += 1;
             self.ahead.next_run();
         }
@@ -176,7 +251,6 @@ impl<C: Codes> Unpack for Unpacked<C> {
     type Codes = C;
     const RUNS: usize = 1;
     const BYTES: usize = 4 * (8 + 2 * C::GROUPS);
-    const IN_CACHE: bool = true;
 
     #[inline(always)]
     fn unpack<I: Isa>(block: Block<I>, sink: &mut impl Sink<I>) {
@@ -190,21 +264,14 @@ impl<C: Codes> Unpack for Unpacked<C> {
     }
 }
 
-/// Unpacks `tile` a panel at a time, and gives `read` each one's first run and contents.
-pub(super) fn for_each_panel<I: Isa, F: Unpack>(
-    isa: I,
-    tile: &[u8],
-    panel: &mut Panel,
-    mut read: impl FnMut(usize, &[u8]),
-) {
-    for (index, blocks) in tile.chunks(PANEL_RUNS / F::RUNS * F::BYTES * LANES).enumerate() {
-        read(index * PANEL_RUNS, unpack_panel::<I, F>(isa, blocks, panel));
-    }
+/// Cuts `tile` into the blocks of each panel, with their first run.
+pub(super) fn panel_sources<F: Unpack>(tile: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    (0..).step_by(PANEL_RUNS).zip(tile.chunks(PANEL_RUNS / F::RUNS * F::BYTES * LANES))
 }
 
-fn unpack_panel<'a, I: Isa, F: Unpack>(isa: I, blocks: &[u8], panel: &'a mut Panel) -> &'a [u8] {
+pub(super) fn unpack_panel<'a, I: Isa, F: Unpack>(isa: I, blocks: &[u8], panel: &'a mut Panel) -> &'a [u8] {
     let panel = &mut panel[..blocks.len() / F::BYTES * F::RUNS * Unpacked::<F::Codes>::BYTES];
-    let mut writer = PanelWriter::<F> { rest: panel, ahead: Ahead::of(blocks) };
+    let mut writer = PanelWriter::<F::Codes> { rest: panel, codes: PhantomData };
     kernel!(isa, {
         for bytes in blocks.chunks_exact(F::BYTES * LANES) {
             F::unpack(Block { isa, bytes }, &mut writer);
@@ -213,13 +280,13 @@ fn unpack_panel<'a, I: Isa, F: Unpack>(isa: I, blocks: &[u8], panel: &'a mut Pan
     panel
 }
 
-struct PanelWriter<'a, F> {
+struct PanelWriter<'a, C> {
     rest: &'a mut [u8],
-    ahead: Ahead<F>,
+    codes: PhantomData<C>,
 }
 
-impl<F: Unpack> PanelWriter<'_, F> {
-    const RUN_BYTES: usize = Unpacked::<F::Codes>::BYTES * LANES;
+impl<C: Codes> PanelWriter<'_, C> {
+    const RUN_BYTES: usize = Unpacked::<C>::BYTES * LANES;
 
     #[inline(always)]
     fn vector(&mut self, index: usize) -> &mut [u8] {
@@ -227,7 +294,7 @@ impl<F: Unpack> PanelWriter<'_, F> {
     }
 }
 
-impl<I: Isa, F: Unpack> Sink<I> for PanelWriter<'_, F> {
+impl<I: Isa, C: Codes> Sink<I> for PanelWriter<'_, C> {
     #[inline(always)]
     fn codes(&mut self, quad: usize, codes: Words<I>) {
         codes.store(self.vector(quad));
@@ -237,9 +304,8 @@ impl<I: Isa, F: Unpack> Sink<I> for PanelWriter<'_, F> {
     fn scale(&mut self, group: usize, scale: Floats<I>, offset: Floats<I>) {
         scale.as_words().store(self.vector(8 + 2 * group));
         offset.as_words().store(self.vector(9 + 2 * group));
-        if group + 1 == F::Codes::GROUPS {
+        if group + 1 == C::GROUPS {
             self.rest = &mut std::mem::take(&mut self.rest)[Self::RUN_BYTES..];
-            self.ahead.next_run();
         }
     }
 }

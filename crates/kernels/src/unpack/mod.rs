@@ -50,8 +50,6 @@ pub(crate) trait Unpack {
     const RUNS: usize;
     /// Bytes of a block in one row.
     const BYTES: usize;
-    /// Whether blocks come from the cache rather than from memory.
-    const IN_CACHE: bool = false;
 
     fn unpack<I: Isa>(block: Block<I>, sink: &mut impl Sink<I>);
 }

@@ -1,10 +1,10 @@
 //! What a model takes in memory on the CPU. The plan and the back end both count with this.
 
-use rufous_kernels::{InstructionSet, Kernels, KvFormat, PAGE_TOKENS};
+use rufous_kernels::{InstructionSet, Kernels, KvFormat, PAGE_TOKENS, Tiling};
 use rufous_store::{ExpertSizes, Region};
 
 use super::scratch::Sizes;
-use crate::{Decoder, Layer};
+use crate::{Decoder, Error, Layer};
 
 /// Rows that a batch may always have, however tight the budget.
 const FEWEST_ROWS: usize = 4;
@@ -19,10 +19,20 @@ const ROWS_PER_MATRIX: usize = 128;
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub instruction_set: InstructionSet,
+    pub tiling: Tiling,
     pub threads: usize,
     /// Reads under way at once.
     pub read_depth: usize,
     pub kv_format: KvFormat,
+}
+
+impl Settings {
+    pub fn kernels(&self) -> Result<Kernels, Error> {
+        let mut kernels =
+            Kernels::new(self.instruction_set, self.threads).map_err(rufous_store::Error::refused("a thread"))?;
+        kernels.tiling = self.tiling;
+        Ok(kernels)
+    }
 }
 
 /// Sizes in bytes.

@@ -40,10 +40,9 @@ impl Cpu {
         let footprint = Footprint::new(&decoder, settings);
         let pool = budget.saturating_sub(footprint.overhead);
         let mut store = Store::new(decoder.loader(settings.read_depth)?, &decoder.experts, pool)?;
-        let kernels = Kernels::new(settings.instruction_set, settings.threads);
         Ok(Self {
             weights: Weights::load(&decoder, &mut store)?,
-            kernels: kernels.map_err(rufous_store::Error::refused("a thread"))?,
+            kernels: settings.kernels()?,
             kv_layouts: decoder.kv_layouts(settings.kv_format),
             kv: Region::new(footprint.page_capacity(budget) * footprint.page)?,
             scratch: Region::new(Footprint::scratch_capacity(&decoder).min(budget))?,

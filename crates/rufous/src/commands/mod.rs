@@ -1,11 +1,13 @@
 //! One file for each command.
 
+mod bench;
 mod chat;
 mod list;
 mod perplexity;
 mod pull;
 mod run;
 mod serve;
+mod tune;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -21,6 +23,10 @@ pub enum Command {
     List(list::List),
     /// Measure how well the model predicts a text, as llama-perplexity does
     Perplexity(perplexity::Perplexity),
+    /// Measure this machine's limits, the model's speed, and where its time goes
+    Bench(bench::Bench),
+    /// Find and save this machine's fastest settings
+    Tune(tune::Tune),
 }
 
 impl Command {
@@ -32,6 +38,8 @@ impl Command {
             Self::Pull(command) => command.execute(),
             Self::List(command) => command.execute(),
             Self::Perplexity(command) => command.execute(),
+            Self::Bench(command) => command.execute(),
+            Self::Tune(command) => command.execute(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! How much each expert is in use, which decides what is evicted and what warms the next start.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 /// What is left of a use one token later, in the short and in the long memory.
@@ -54,11 +54,6 @@ impl Heat {
 
     pub fn save(&self, path: &Path) -> io::Result<()> {
         let floats = self.lasting.iter().flat_map(|heat| heat.to_le_bytes());
-        let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-        std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&MAGIC.iter().copied().chain(floats).collect::<Vec<u8>>())?;
-        file.persist(path)?;
-        Ok(())
+        crate::replace_file(path, &MAGIC.iter().copied().chain(floats).collect::<Vec<u8>>())
     }
 }

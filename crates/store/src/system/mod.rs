@@ -1,4 +1,4 @@
-//! What differs between operating systems: memory figures and uncached reads.
+//! What differs between operating systems: cores, memory and uncached reads.
 
 #![allow(unsafe_code)]
 
@@ -16,8 +16,8 @@ use linux as platform;
 use memmap2::MmapRaw;
 #[cfg(not(target_os = "linux"))]
 use other as platform;
-pub(crate) use platform::{PageCache, open_direct, use_huge_pages};
-pub use platform::{available_memory, peak_memory, process_memory};
+pub(crate) use platform::{PageCache, open_direct, place_pages};
+pub use platform::{available_memory, peak_memory, performance_cores, process_memory, trim_heap};
 
 pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
     #[cfg(unix)]

@@ -29,7 +29,23 @@ pub fn peak_memory() -> u64 {
     PEAK.fetch_max(now, Ordering::Relaxed).max(now)
 }
 
-pub(crate) fn use_huge_pages(_: &MmapRaw, _: bool) {}
+pub fn trim_heap() {}
+
+/// The physical cores of the fastest kind.
+pub fn performance_cores() -> Option<usize> {
+    #[cfg(target_os = "macos")]
+    {
+        let (mut cores, mut size) = (0i32, size_of::<i32>());
+        let name = c"hw.perflevel0.physicalcpu".as_ptr();
+        // SAFETY: the name ends in a NUL, and `size` is the size of `cores`.
+        if unsafe { libc::sysctlbyname(name, (&raw mut cores).cast(), &mut size, std::ptr::null_mut(), 0) } == 0 {
+            return usize::try_from(cores).ok();
+        }
+    }
+    System::physical_core_count()
+}
+
+pub(crate) fn place_pages(_: &MmapRaw, _: bool) {}
 
 #[cfg(target_os = "macos")]
 pub(crate) fn open_direct(path: &Path) -> io::Result<File> {

@@ -1,12 +1,9 @@
-use std::fs::{self, File};
-use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::fs;
 use std::path::Path;
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapRaw};
 
-use crate::region::PAGE;
+use super::read_list;
 
 /// The number after `name` at the start of a line of `file`.
 fn field(file: &Path, name: &str) -> Option<u64> {
@@ -60,41 +57,34 @@ pub fn peak_memory() -> u64 {
     kibibytes("/proc/self/status", "VmHWM:").unwrap_or(0)
 }
 
-pub(crate) fn use_huge_pages(mapping: &MmapRaw, wanted: bool) {
-    // A kernel without transparent huge pages refuses either advice, and needs neither.
-    let _ = mapping.advise(if wanted { Advice::HugePage } else { Advice::NoHugePage });
-}
-
-pub(crate) fn open_direct(path: &Path) -> io::Result<File> {
-    File::options().read(true).custom_flags(libc::O_DIRECT).open(path)
-}
-
-/// Tells which parts of a file the page cache holds. The mapping is never read.
-#[derive(Default)]
-pub(crate) struct PageCache(Option<MmapRaw>);
-
-impl PageCache {
-    pub fn of(file: &File) -> Self {
-        // SAFETY: neither call takes a pointer.
-        let user = unsafe {
-            // Reading ahead would fill the page cache with experts that nobody asked for.
-            libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_RANDOM);
-            libc::geteuid()
-        };
-        // Of another user's file, `mincore` reports every page as cached.
-        let truthful = user == 0 || file.metadata().is_ok_and(|metadata| metadata.uid() == user);
-        Self(MmapOptions::new().map_raw_read_only(file).ok().filter(|_| truthful))
+/// Returns freed heap memory to the system, so that it does not count as held.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
     }
+}
 
-    /// Whether the range is cached, judging by its ends and middle. A wrong guess costs only time.
-    pub fn holds(&self, offset: usize, len: usize) -> bool {
-        let Some(mapping) = self.0.as_ref().filter(|mapping| offset + len <= mapping.len()) else { return false };
-        [offset, offset + len / 2, offset + len - 1].into_iter().all(|at| {
-            let mut resident = 0;
-            // SAFETY: the address is in the mapping, and one byte's page needs one byte of answer.
-            let status = unsafe { libc::mincore(mapping.as_mut_ptr().add(at / PAGE * PAGE).cast(), 1, &mut resident) };
-            status == 0 && resident & 1 == 1
-        })
+/// Asks for huge pages or small ones, spread over all memory nodes because every thread reads every weight. A kernel
+/// that refuses either request only runs slower.
+pub(crate) fn place_pages(mapping: &MmapRaw, huge: bool) {
+    let _ = mapping.advise(if huge { Advice::HugePage } else { Advice::NoHugePage });
+    let nodes = read_list(Path::new("/sys/devices/system/node/has_memory")).unwrap_or_default();
+    let mask = nodes.iter().filter(|&&node| node < 64).fold(0u64, |mask, node| mask | 1 << node);
+    if mask.count_ones() > 1 {
+        // SAFETY: the range is the mapping, and the kernel reads one bit fewer than the 65 named.
+        unsafe {
+            libc::syscall(
+                libc::SYS_mbind,
+                mapping.as_ptr(),
+                mapping.len(),
+                libc::MPOL_INTERLEAVE,
+                &raw const mask,
+                65usize,
+                0,
+            )
+        };
     }
 }
 

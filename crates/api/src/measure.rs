@@ -1,0 +1,21 @@
+//! Measuring the machine, and a model on it.
+
+use std::path::Path;
+
+use rufous_checkpoint::Checkpoint;
+pub use rufous_engine::{Cost, Limits, Operator, Profile, TokenCost, Trial, Tuning};
+
+use crate::{Error, Options};
+
+/// The peak rates of this machine and the model's disk, and what a token needs of them. It takes a few seconds.
+pub fn limits(model: impl AsRef<Path>, options: Options) -> Result<(Limits, TokenCost), Error> {
+    let (checkpoint, options) = (Checkpoint::open(model.as_ref())?, options.into());
+    let cost = TokenCost::of(&checkpoint, &options)?;
+    Ok((Limits::measure(&checkpoint, &options)?, cost))
+}
+
+/// Finds this machine's fastest settings and saves them in the options' home, where later runs find them. `report`
+/// hears of each setting as it is decided.
+pub fn tune(model: impl AsRef<Path>, options: Options, report: impl FnMut(&Trial)) -> Result<Tuning, Error> {
+    Ok(Tuning::measure(&Checkpoint::open(model.as_ref())?, &options.into(), report)?)
+}

@@ -1,0 +1,91 @@
+//! What the machine can do at best, and what a token needs of it at least.
+
+use std::time::{Duration, Instant};
+
+use rufous_checkpoint::Checkpoint;
+use rufous_kernels::PAGE_TOKENS;
+use rufous_kernels::limits::{Arithmetic, fill_with_weights};
+use rufous_model::{Cost, Decoder};
+use rufous_store::{Region, disk_speed, system};
+
+use crate::{Error, Options};
+
+/// Some disks have a burst rate that they cannot keep up. This long is spent on using it up, and as long on measuring.
+const DISK_TIME: Duration = Duration::from_millis(1500);
+
+/// The machine's peak rates, with the threads and read depth that the options come to.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub instruction_set: &'static str,
+    pub threads: usize,
+    pub memory_bytes_per_second: f64,
+    pub int8_multiply_adds_per_second: f64,
+    pub f32_multiply_adds_per_second: f64,
+    /// Of the disk that holds the model.
+    pub disk_bytes_per_second: f64,
+}
+
+/// Made-up weights, many more than any processor's cache holds, as far as the budget allows.
+pub(crate) fn test_weights(options: &Options, threads: usize) -> Result<Region, Error> {
+    let held = system::process_memory();
+    let half_of_spare = options.budget(held).saturating_sub(held) / 2;
+    let mut memory =
+        Region::full((threads as u64 * (64 << 20)).max(512 << 20).min(half_of_spare).max(8 << 20) as usize)?;
+    fill_with_weights(&mut memory);
+    Ok(memory)
+}
+
+/// The best rate of several runs of `work`, which returns how much it did.
+fn peak_rate(mut work: impl FnMut() -> u64) -> f64 {
+    let rate = |_| {
+        let start = Instant::now();
+        work() as f64 / start.elapsed().as_secs_f64()
+    };
+    (0..10).map(rate).fold(0.0, f64::max)
+}
+
+impl Limits {
+    pub fn measure(checkpoint: &Checkpoint, options: &Options) -> Result<Self, Error> {
+        let settings = options.settings()?;
+        let (mut kernels, memory) = (settings.kernels()?, test_weights(options, settings.threads)?);
+        let disk = || disk_speed(checkpoint.largest_file(), settings.read_depth, DISK_TIME);
+        Ok(Self {
+            instruction_set: settings.instruction_set.name(),
+            threads: settings.threads,
+            memory_bytes_per_second: peak_rate(|| kernels.read_memory(&memory) as u64),
+            int8_multiply_adds_per_second: peak_rate(|| kernels.multiply_flat_out(Arithmetic::Int8)),
+            f32_multiply_adds_per_second: peak_rate(|| kernels.multiply_flat_out(Arithmetic::F32)),
+            disk_bytes_per_second: disk().and_then(|_burst| disk())?,
+        })
+    }
+
+    /// The least time that `cost` can take, reading memory and multiplying at the same time.
+    pub fn least_time(&self, cost: &Cost) -> Duration {
+        let multiplying = cost.int8_multiply_adds as f64 / self.int8_multiply_adds_per_second
+            + cost.f32_multiply_adds as f64 / self.f32_multiply_adds_per_second;
+        Duration::from_secs_f64(multiplying.max(cost.bytes as f64 / self.memory_bytes_per_second))
+    }
+}
+
+/// What one token costs a model, from its headers alone.
+#[derive(Clone, Copy, Debug)]
+pub struct TokenCost {
+    /// The weights that generating it reads.
+    pub weight_bytes: u64,
+    /// Its keys and values, which every later token reads.
+    pub kv_bytes: u64,
+    /// In the layers' matrices, which is all that a token of a prompt needs beside attention.
+    pub multiply_adds: u64,
+}
+
+impl TokenCost {
+    pub fn of(checkpoint: &Checkpoint, options: &Options) -> Result<Self, Error> {
+        let decoder = Decoder::open(checkpoint)?;
+        let layers = decoder.layer_cost();
+        Ok(Self {
+            weight_bytes: layers.bytes + decoder.shape(decoder.head.matrix).bytes() as u64,
+            kv_bytes: (decoder.kv_layouts(options.kv_format)[0].page_bytes / PAGE_TOKENS) as u64,
+            multiply_adds: layers.int8_multiply_adds + layers.f32_multiply_adds,
+        })
+    }
+}

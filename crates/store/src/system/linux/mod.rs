@@ -1,0 +1,24 @@
+mod cores;
+mod files;
+mod memory;
+
+use std::path::Path;
+
+pub use cores::performance_cores;
+pub(crate) use files::{PageCache, open_direct};
+pub(crate) use memory::place_pages;
+pub use memory::{available_memory, peak_memory, process_memory, trim_heap};
+
+/// Parses the kernel's notation for a set of numbers, such as `0-3,8`.
+fn parse_list(list: &str) -> Option<Vec<usize>> {
+    let mut numbers = Vec::new();
+    for range in list.trim().split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        numbers.extend(first.parse::<usize>().ok()?..=last.parse().ok()?);
+    }
+    Some(numbers)
+}
+
+fn read_list(file: &Path) -> Option<Vec<usize>> {
+    parse_list(&std::fs::read_to_string(file).ok()?)
+}

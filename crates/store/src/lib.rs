@@ -12,7 +12,7 @@ pub mod system;
 
 use std::sync::Arc;
 
-pub use cache::{Expert, ExpertSizes, Statistics};
+pub use cache::{Expert, ExpertSizes, Heat, Statistics};
 pub use disk_speed::disk_speed;
 pub use error::Error;
 pub use file::{ModelFile, Source, read_floats};

@@ -11,7 +11,7 @@ const LASTING_DECAY: f32 = 0.9995;
 const MAGIC: &[u8; 8] = b"RUFHOT1\n";
 
 /// For each expert, decayed averages of how often a token uses it.
-pub(super) struct Heat {
+pub struct Heat {
     recent: Vec<f32>,
     lasting: Vec<f32>,
     /// What one use in the current step adds to each average.

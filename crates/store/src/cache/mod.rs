@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use heat::Heat;
+pub use heat::Heat;
 use rufous_kernels::Matrix;
 use shelf::Shelf;
 
@@ -167,16 +167,21 @@ impl Cache {
 impl Store {
     /// The matrices of an expert that [`Store::take_ready`] has just handed out.
     pub fn expert(&self, layer: usize, expert: usize) -> [Matrix<'_>; 3] {
-        let entry = &self.cache.entries[self.cache.first_of_layer[layer] + expert];
-        let Place::Ready { slot } = entry.place else { panic!("expert {expert} of layer {layer} is not in memory") };
-        let shelf = &self.cache.shelves[entry.shelf];
-        // SAFETY: no load writes a ready slot, and it stays ready while `self` is borrowed.
-        let mut bytes = unsafe { std::slice::from_raw_parts(shelf.address(slot), shelf.slot_bytes) };
-        entry.parts.each_ref().map(|part| {
+        let mut bytes = self.expert_tiles(layer, expert);
+        self.cache.entries[self.cache.first_of_layer[layer] + expert].parts.each_ref().map(|part| {
             let matrix = Matrix::new(part.shape, bytes);
             bytes = &bytes[part.shape.bytes()..];
             matrix
         })
+    }
+
+    /// The same matrices as bytes, one after another.
+    pub fn expert_tiles(&self, layer: usize, expert: usize) -> &[u8] {
+        let entry = &self.cache.entries[self.cache.first_of_layer[layer] + expert];
+        let Place::Ready { slot } = entry.place else { panic!("expert {expert} of layer {layer} is not in memory") };
+        let shelf = &self.cache.shelves[entry.shelf];
+        // SAFETY: no load writes a ready slot, and it stays ready while `self` is borrowed.
+        unsafe { std::slice::from_raw_parts(shelf.address(slot), shelf.slot_bytes) }
     }
 
     /// Whether every expert is in memory.

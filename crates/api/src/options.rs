@@ -8,6 +8,8 @@ use crate::{Device, KvFormat};
 pub struct Options {
     /// The most memory the whole process may hold, in bytes. By default, what is available.
     pub ram: Option<u64>,
+    /// The most of a GPU's memory to take, in bytes. By default, what is free.
+    pub vram: Option<u64>,
     pub threads: Option<usize>,
     /// The most tokens in one request, prompt and answer together. By default, the most that fit.
     pub context: Option<usize>,
@@ -23,6 +25,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             ram: None,
+            vram: None,
             threads: None,
             context: None,
             kv_format: KvFormat::default(),
@@ -34,8 +37,8 @@ impl Default for Options {
 }
 
 impl From<Options> for rufous_engine::Options {
-    fn from(Options { ram, threads, context, kv_format, device, home, chat_template: _ }: Options) -> Self {
-        Self { ram, threads, context, kv_format, device, home }
+    fn from(Options { ram, vram, threads, context, kv_format, device, home, chat_template: _ }: Options) -> Self {
+        Self { ram, vram, threads, context, kv_format, device, home }
     }
 }
 

@@ -13,7 +13,7 @@ use rufous_store::system;
 
 use crate::scheduler::Scheduler;
 use crate::sequence::Sequence;
-use crate::{Error, Generation, Options, Plan, Request, plan, pressure};
+use crate::{Error, Generation, Options, Plan, Request, device, pressure};
 
 /// How often the hot set is saved between requests, in case the process is killed.
 const SAVE_INTERVAL: Duration = Duration::from_secs(60);
@@ -41,7 +41,7 @@ impl Engine {
     /// Loads the dense weights and starts warming the experts. What the process holds now counts against the budget.
     pub fn open(checkpoint: &Checkpoint, options: Options) -> Result<Self, Error> {
         let decoder = Arc::new(Decoder::open(checkpoint)?);
-        let (plan, backend) = plan::start(&decoder, &options)?;
+        let (plan, backend) = device::start(&decoder, &options)?;
         let (vocabulary, ready) = (decoder.vocabulary(), Arc::new(AtomicBool::new(!plan.resident)));
         let hot_set = options.home.map(|home| hot_set_path(&home, checkpoint));
         let ((commands, inbox), (watching, watch_ended)) = (flume::unbounded(), flume::bounded(0));

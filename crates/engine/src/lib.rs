@@ -1,5 +1,6 @@
 //! Tokens in, tokens out: the plan, the scheduler and the sampler.
 
+mod device;
 mod engine;
 mod error;
 mod generation;

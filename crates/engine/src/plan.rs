@@ -1,10 +1,9 @@
-//! From options and the machine to a budget, a context and a back end.
+//! From options and the machine to a budget and a context.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use rufous_kernels::{InstructionSet, KvFormat, PAGE_TOKENS};
-use rufous_model::cpu::{Cpu, Footprint, Settings};
+use rufous_model::cpu::Settings;
 use rufous_model::{Backend, Decoder};
 use rufous_store::system;
 
@@ -35,6 +34,8 @@ pub enum Device {
 pub struct Options {
     /// The most memory that the whole process may hold, in bytes.
     pub ram: Option<u64>,
+    /// The most of a GPU's memory to take, in bytes.
+    pub vram: Option<u64>,
     pub threads: Option<usize>,
     /// The most tokens in one request, prompt and answer together.
     pub context: Option<usize>,
@@ -52,6 +53,8 @@ pub struct Plan {
     pub threads: usize,
     /// Whether every expert fits in the budget.
     pub resident: bool,
+    /// The name of the GPU that computes, unless the CPU does.
+    pub gpu: Option<String>,
 }
 
 /// The memory that the process could take while leaving the system some.
@@ -61,6 +64,14 @@ pub(crate) fn usable_memory() -> u64 {
 }
 
 impl Options {
+    pub(crate) fn check_context(&self, decoder: &Decoder) -> Result<(), Error> {
+        let most = decoder.context;
+        if self.context.is_some_and(|context| !(2..=most).contains(&context)) {
+            return Err(Error::InvalidOption(format!("the context must be from 2 to this model's {most} tokens")));
+        }
+        Ok(())
+    }
+
     pub(crate) fn settings(&self) -> Result<Settings, Error> {
         if self.threads.is_some_and(|threads| !(1..=MAX_THREADS).contains(&threads)) {
             return Err(Error::InvalidOption(format!("the number of threads must be from 1 to {MAX_THREADS}")));
@@ -81,29 +92,32 @@ impl Options {
     }
 }
 
-/// Plans, and loads the dense weights.
-pub(crate) fn start(decoder: &Arc<Decoder>, options: &Options) -> Result<(Plan, Box<dyn Backend>), Error> {
-    if options.device == Device::Gpu {
-        return Err(Error::InvalidOption("this build has no GPU back end".into()));
-    }
-    if options.context.is_some_and(|context| !(2..=decoder.context).contains(&context)) {
-        return Err(Error::InvalidOption(format!(
-            "the context must be from 2 to this model's {} tokens",
-            decoder.context
-        )));
-    }
-    let settings = options.settings()?;
-    system::trim_heap();
-    let (footprint, held) = (Footprint::new(decoder, &settings), system::process_memory());
-    let budget = options.budget(held);
-    let outside = held + HEADROOM + Sampler::bytes(decoder.vocabulary()) as u64;
+/// What the budget leaves to a back end.
+pub(crate) struct Room {
+    budget: u64,
+    pub for_backend: usize,
+    /// The context that it must hold, and the longest of any use.
+    pub least_context: usize,
+    pub most_context: usize,
+}
 
-    let context = options.context.unwrap_or(LEAST_CONTEXT.min(decoder.context));
-    let least = outside + footprint.least_budget(context) as u64;
-    if budget < least {
-        return Err(Error::BudgetTooSmall { budget, least: least + VARIATION, context });
+impl Room {
+    /// Fails unless there is room for `least(context)` bytes.
+    pub fn find(decoder: &Decoder, options: &Options, least: impl FnOnce(usize) -> usize) -> Result<Self, Error> {
+        let context = options.context.unwrap_or(LEAST_CONTEXT.min(decoder.context));
+        system::trim_heap();
+        let (least, held) = (least(context) as u64, system::process_memory());
+        let budget = options.budget(held);
+        let outside = held + HEADROOM + Sampler::bytes(decoder.vocabulary()) as u64;
+        if budget < outside + least {
+            return Err(Error::BudgetTooSmall { budget, least: outside + least + VARIATION, context });
+        }
+        let most_context = options.context.unwrap_or(decoder.context);
+        Ok(Self { budget, for_backend: (budget - outside) as usize, least_context: context, most_context })
     }
-    let backend = Cpu::new(Arc::clone(decoder), &settings, (budget - outside) as usize)?;
-    let context = options.context.unwrap_or(decoder.context.min(backend.page_capacity() * PAGE_TOKENS));
-    Ok((Plan { budget, context, threads: settings.threads, resident: backend.holds_everything() }, Box::new(backend)))
+
+    pub fn plan(&self, settings: &Settings, backend: &dyn Backend, gpu: Option<String>) -> Plan {
+        let context = self.most_context.min(backend.page_capacity() * PAGE_TOKENS).max(self.least_context);
+        Plan { budget: self.budget, context, threads: settings.threads, resident: backend.holds_everything(), gpu }
+    }
 }

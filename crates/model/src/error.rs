@@ -5,6 +5,9 @@ pub enum Error {
     Unfit { model: String, problem: String },
     #[error(transparent)]
     Store(#[from] rufous_store::Error),
+    /// There is no GPU, or it cannot run this model within the budget.
+    #[error("cannot use the GPU: {0}")]
+    GpuUnfit(String),
     #[error("the GPU failed: {0}")]
     Gpu(String),
 }

@@ -33,6 +33,9 @@ pub struct ModelOptions {
     /// The most memory for the whole process, such as 8G or 512M [default: what is available]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     ram: Option<u64>,
+    /// The most of a GPU's memory to take [default: what is free]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    vram: Option<u64>,
     /// Compute threads [default: one for each performance core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -72,6 +75,7 @@ impl ModelOptions {
     pub fn resolve(&self) -> Result<(PathBuf, Options)> {
         let options = Options {
             ram: self.ram,
+            vram: self.vram,
             threads: self.threads.map(usize::from),
             context: self.context.map(usize::from),
             kv_format: self.kv_format,

@@ -1,0 +1,37 @@
+//! Choosing the device, and starting its back end.
+
+#[cfg(feature = "gpu")]
+mod gpu;
+#[cfg(feature = "gpu")]
+mod trial;
+
+use std::sync::Arc;
+
+use rufous_model::cpu::{Cpu, Footprint};
+use rufous_model::{Backend, Decoder};
+
+use crate::plan::Room;
+use crate::{Device, Error, Options, Plan};
+
+pub(crate) type Started = (Plan, Box<dyn Backend>);
+
+/// Plans, and loads the dense weights.
+pub(crate) fn start(decoder: &Arc<Decoder>, options: &Options) -> Result<Started, Error> {
+    options.check_context(decoder)?;
+    match options.device {
+        #[cfg(feature = "gpu")]
+        Device::Gpu => gpu::start(decoder, options),
+        #[cfg(feature = "gpu")]
+        Device::Auto => gpu::start_if_faster(decoder, options).map_or_else(|| start_cpu(decoder, options), Ok),
+        #[cfg(not(feature = "gpu"))]
+        Device::Gpu => Err(Error::InvalidOption("this build has no GPU back end".into())),
+        _ => start_cpu(decoder, options),
+    }
+}
+
+fn start_cpu(decoder: &Arc<Decoder>, options: &Options) -> Result<Started, Error> {
+    let settings = options.settings()?;
+    let room = Room::find(decoder, options, |context| Footprint::new(decoder, &settings).least_budget(context))?;
+    let backend = Cpu::new(Arc::clone(decoder), &settings, room.for_backend)?;
+    Ok((room.plan(&settings, &backend, None), Box::new(backend)))
+}

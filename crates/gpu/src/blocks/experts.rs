@@ -1,0 +1,139 @@
+//! A layer of experts. Every choice has its own output until all are there, so the order in which experts reach the
+//! device changes nothing.
+
+use std::sync::Arc;
+
+use rufous_model::{Decoder, Error, Experts};
+use wgpu::Buffer;
+
+use super::{Builder, Pass};
+use crate::cache::{Bank, Cache, slot_bytes};
+use crate::kernel::{Kernel, Source, shader};
+use crate::product::{Input, Operands, Output, Product, Recipe, RoutedProduct, Routing, Stack, WIDE_JOB_ROWS, Width};
+use crate::recorder::{Call, Recorder};
+use crate::scratch::{F32, Scratch};
+
+/// An expert, and the bits of its weight.
+type Choice = [u32; 2];
+
+/// Columns that a workgroup of `combine.wgsl` takes.
+const COMBINED_COLUMNS: usize = 256;
+
+pub(crate) struct ExpertsBlock {
+    block: Experts,
+    experts: usize,
+    hidden: usize,
+    norm: Buffer,
+    router: Product,
+    route: Arc<Kernel>,
+    group: Arc<Kernel>,
+    gate_up: RoutedProduct,
+    down: RoutedProduct,
+    combine: Arc<Kernel>,
+}
+
+/// The most jobs that `choices` among `experts` can make for the wide kernel.
+fn most_jobs(choices: usize, experts: usize) -> usize {
+    choices.min(choices / WIDE_JOB_ROWS + experts)
+}
+
+impl ExpertsBlock {
+    pub fn new(builder: &mut Builder, block: &Experts) -> Result<Self, Error> {
+        let (decoder, (norm, normed)) = (builder.decoder, builder.norm(&block.norm)?);
+        let bank = &decoder.experts[block.bank];
+        let ([gate, up, down], slot_bytes) = (bank[0].map(|part| part.shape), slot_bytes(bank));
+        let router = builder.product("router", &[block.router], normed, Output::Stored(1.0))?;
+        let stack = Stack { shapes: &[gate, up], offset: 0 };
+        let gate_up = Recipe { name: "experts' gate and up", stack, input: normed, output: Output::Stored(1.0) };
+        let stack = Stack { shapes: &[down], offset: gate.bytes() + up.bytes() };
+        let output = Output::Stored(block.residual_scale);
+        let down = Recipe { name: "experts' down", stack, input: Input::Gated, output };
+
+        let counts = (Source::new().size("EXPERTS", bank.len()).size("PER_TOKEN", block.per_token))
+            .size("PADDED_EXPERTS", decoder.shape(block.router).padded_rows())
+            .size("JOB_ROWS", WIDE_JOB_ROWS)
+            .size("QUADS", decoder.hidden() / 4);
+        let library = &mut builder.library;
+        Ok(Self {
+            route: library.kernel("choose experts", counts.clone().with(shader!("experts/route"))),
+            group: library.kernel("group by expert", counts.clone().with(shader!("experts/group"))),
+            combine: library.kernel("combine experts", counts.with(shader!("experts/combine"))),
+            gate_up: gate_up.routed(library, slot_bytes, block.per_token),
+            down: down.routed(library, slot_bytes, 1),
+            block: *block,
+            experts: bank.len(),
+            hidden: decoder.hidden(),
+            norm,
+            router,
+        })
+    }
+
+    pub fn scratch(decoder: &Decoder, block: &Experts, rows: usize) -> Scratch<usize> {
+        let (bank, choices) = (&decoder.experts[block.bank], rows * block.per_token);
+        let logits = rows * decoder.shape(block.router).padded_rows();
+        Scratch {
+            projected: logits.max(choices * 2 * bank[0][0].shape.rows) * F32,
+            found: choices * decoder.hidden() * F32,
+            choices: choices * size_of::<Choice>(),
+            groups: (3 * most_jobs(choices, bank.len()) + choices) * size_of::<u32>(),
+            ..Scratch::default()
+        }
+    }
+
+    pub fn record(&self, mut pass: Pass, cache: &mut Cache, next: Option<&Self>) -> Result<(), Error> {
+        let guess = match next.filter(|_| cache.reads_disk()) {
+            Some(next) => Some((next.block.bank, next.guess(&mut pass)?)),
+            None => None,
+        };
+        self.choose(&mut pass);
+        let Pass { scratch, rows, width, .. } = pass;
+        let choices = rows * self.block.per_token;
+        let mut jobs = (&scratch.choices, choices);
+        if width == Width::Wide {
+            jobs = (&scratch.groups, most_jobs(choices, self.experts));
+            pass.recorder.dispatch(&self.group, &[&scratch.choices, jobs.0], Call::new(rows, 0, jobs.1), [1; 3]);
+        }
+        let compute = |recorder: &mut Recorder, bank: &Bank| {
+            let routing = Routing { width, jobs, slots: &bank.table };
+            let normed = Operands { input: &scratch.residual, norm: &self.norm, output: &scratch.projected };
+            for shelf in &bank.shelves {
+                self.gate_up.record(recorder, shelf, routing, normed);
+                self.down.record(recorder, shelf, routing, Operands::without_norm(&scratch.projected, &scratch.found));
+            }
+        };
+        match cache.complete_bank(self.block.bank) {
+            Some(bank) => compute(pass.recorder, bank),
+            None => {
+                let mut uses = vec![0; self.experts];
+                self.chosen(&mut pass)?.into_iter().for_each(|expert| uses[expert] += 1);
+                cache.serve(pass.recorder, self.block.bank, &uses, guess, compute)?;
+            }
+        }
+        let (buffers, across) =
+            ([&scratch.choices, &scratch.found, &scratch.residual], self.hidden.div_ceil(COMBINED_COLUMNS));
+        pass.recorder.dispatch(&self.combine, &buffers, None, [across, rows, 1]);
+        Ok(())
+    }
+
+    fn choose(&self, pass: &mut Pass) {
+        pass.project(&self.router, &self.norm);
+        pass.recorder.dispatch(&self.route, &[&pass.scratch.projected, &pass.scratch.choices], None, [pass.rows, 1, 1]);
+    }
+
+    /// Waits for each row's experts, best first.
+    fn chosen(&self, pass: &mut Pass) -> Result<Vec<usize>, Error> {
+        let mut choices = vec![Choice::default(); pass.rows * self.block.per_token];
+        pass.recorder.read(&pass.scratch.choices, &mut choices)?;
+        let real = |[expert, _]: Choice| Some(expert as usize).filter(|&expert| expert < self.experts);
+        let experts = choices.into_iter().map(real).collect::<Option<_>>();
+        experts.ok_or_else(|| pass.recorder.device.fail("it chose an expert that does not exist"))
+    }
+
+    /// The better half of what this router makes of the layer before its own, likeliest first.
+    fn guess(&self, pass: &mut Pass) -> Result<Vec<usize>, Error> {
+        self.choose(pass);
+        let (chosen, per_token, mut seen) = (self.chosen(pass)?, self.block.per_token, vec![false; self.experts]);
+        let by_rank = (0..per_token.div_ceil(2)).flat_map(|rank| chosen[rank..].iter().step_by(per_token));
+        Ok(by_rank.copied().filter(|&expert| !std::mem::replace(&mut seen[expert], true)).collect())
+    }
+}

@@ -1,0 +1,192 @@
+//! What goes where: how the device's memory and the host's are shared out.
+
+use rufous_kernels::{Kernels, PAGE_TOKENS, RUN};
+use rufous_model::cpu::Settings;
+use rufous_model::{Decoder, Error};
+use rufous_store::ExpertSizes;
+
+use crate::Device;
+use crate::batch::Description;
+use crate::blocks::HeadBlock;
+use crate::cache::slot_bytes;
+use crate::product::{Width, can_unpack};
+use crate::scratch::Scratch;
+use crate::staging::Staging;
+
+/// Rows that a batch may always have, and beyond which it gains nothing.
+const FEWEST_ROWS: usize = Width::MOST_NARROW_ROWS;
+const MOST_ROWS: usize = 2048;
+
+/// What a driver takes of RAM after it has started, mostly to compile kernels.
+const DRIVER_BYTES: usize = 96 << 20;
+
+/// The RAM through which experts pass when they are not kept there.
+const TRANSIT_BYTES: usize = 32 << 20;
+
+/// Of the memory beyond the least, the part that goes to longer batches, and that which goes to a longer context.
+const SPARE_SHARE: usize = 12;
+
+/// Fails if the model has a matrix in a format that the kernels cannot unpack. Needs no device.
+pub fn check_formats(decoder: &Decoder) -> Result<(), Error> {
+    let parts = decoder.matrices.iter().chain(decoder.experts.iter().flat_map(|bank| &bank[0]));
+    match parts.map(|part| part.shape.format).find(|&format| !can_unpack(format)) {
+        Some(format) => Err(Error::GpuUnfit(format!("this model has {format:?} weights, which only the CPU can run"))),
+        None => Ok(()),
+    }
+}
+
+/// What the back end may take.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    /// Where the device's memory is the machine's, this covers it too.
+    pub ram: usize,
+    /// By default, what the device has free.
+    pub vram: Option<usize>,
+    /// The tokens that a sequence must be able to have, and those that are of any use.
+    pub least_context: usize,
+    pub most_context: usize,
+}
+
+/// Sizes in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    /// On the device: dense weights, the fewest rows' scratch, and staging, which a driver may put on either side.
+    fixed: usize,
+    /// One slot for each layer, and one for each expert.
+    least_experts: usize,
+    all_experts: usize,
+    /// With the copy of one layer that growing takes.
+    page: usize,
+    largest_layer_page: usize,
+    /// On the host: threads, the driver, staging, and logits.
+    host: usize,
+    store: ExpertSizes,
+    staging: usize,
+}
+
+fn scratch_bytes(decoder: &Decoder, rows: usize) -> usize {
+    Scratch::sizes(decoder, rows).total() + Description::bytes(&decoder.rope, rows, 0)
+}
+
+impl Footprint {
+    pub fn new(decoder: &Decoder, settings: &Settings) -> Self {
+        let banks = || decoder.experts.iter();
+        let runs = decoder.matrices.iter().map(|part| RUN * part.shape.row_bytes());
+        let waves = banks().map(|bank| slot_bytes(bank) + (bank.len() * size_of::<u32>()).next_multiple_of(16));
+        let staging = runs.chain(waves).fold(Staging::USUAL_BYTES, usize::max);
+        let vectors: usize = decoder.vectors.iter().map(|part| part.shape.columns * size_of::<f32>()).sum();
+        let layouts = decoder.kv_layouts(settings.kv_format);
+        let largest_layer_page = layouts.iter().map(|layout| layout.layer_bytes()).fold(1, usize::max);
+        let threads = settings.threads * Kernels::BYTES_PER_THREAD + decoder.loader_footprint(settings.read_depth);
+        let (store, logits) = (ExpertSizes::of(&decoder.experts), HeadBlock::scratch(decoder, MOST_ROWS).total());
+        let batch = Description::bytes(&decoder.rope, MOST_ROWS, 0);
+        Self {
+            fixed: decoder.dense_bytes() + vectors + scratch_bytes(decoder, FEWEST_ROWS) + Staging::BUFFERS * staging,
+            least_experts: banks().map(|bank| slot_bytes(bank)).sum(),
+            all_experts: banks().map(|bank| bank.len() * slot_bytes(bank)).sum(),
+            page: layouts[0].page_bytes + largest_layer_page,
+            host: threads + DRIVER_BYTES + (Staging::BUFFERS + 1) * staging + 2 * (store.tables + logits + batch),
+            largest_layer_page,
+            store,
+            staging,
+        }
+    }
+
+    /// The least of the device's memory in which a sequence can have `context` tokens.
+    pub fn least_vram(&self, context: usize) -> usize {
+        (self.fixed + self.least_experts).saturating_add(context.div_ceil(PAGE_TOKENS).saturating_mul(self.page))
+    }
+
+    /// The least in which every expert is on the device as well.
+    pub fn resident_vram(&self, context: usize) -> usize {
+        self.least_vram(context).saturating_add(self.all_experts - self.least_experts)
+    }
+
+    /// The least RAM, likewise.
+    pub fn least_ram(&self, device: &Device, context: usize) -> usize {
+        (self.host + self.transit()).saturating_add(if device.is_unified() { self.least_vram(context) } else { 0 })
+    }
+
+    fn transit(&self) -> usize {
+        self.store.all.min(self.store.least + TRANSIT_BYTES)
+    }
+}
+
+/// What a budget came to.
+pub(crate) struct Placement {
+    pub rows: usize,
+    pub pages: usize,
+    /// For each layer with experts.
+    pub slots: Vec<usize>,
+    /// Whether every expert is on the device, and whether every one is there or in RAM.
+    pub is_resident: bool,
+    pub holds_everything: bool,
+    pub store_bytes: usize,
+    pub staging_bytes: usize,
+}
+
+impl Placement {
+    pub fn new(device: &Device, decoder: &Decoder, settings: &Settings, budget: Budget) -> Result<Self, Error> {
+        let footprint = Footprint::new(decoder, settings);
+        let host = budget.ram.saturating_sub(footprint.host);
+        let vram = match budget.vram {
+            _ if device.is_unified() => host.saturating_sub(footprint.transit()).min(budget.vram.unwrap_or(usize::MAX)),
+            Some(vram) => vram,
+            None => device.free_memory(
+                footprint.resident_vram(budget.most_context) + SPARE_SHARE * scratch_bytes(decoder, MOST_ROWS),
+            ),
+        };
+        let (least, least_pages) =
+            (footprint.least_vram(budget.least_context), budget.least_context.div_ceil(PAGE_TOKENS));
+        let spare = vram.checked_sub(least).ok_or_else(|| {
+            let (context, least) = (budget.least_context, least.div_ceil(1 << 20));
+            let need = format!("with a context of {context} tokens this model needs at least {least}M");
+            Error::GpuUnfit(format!("{}M of its memory is too little; {need}", vram >> 20))
+        })?;
+        let most_pages = device.largest_buffer / footprint.largest_layer_page;
+        let largest_slot = decoder.experts.iter().map(|bank| slot_bytes(bank)).fold(0, usize::max);
+        if most_pages < least_pages || largest_slot > device.largest_buffer {
+            let problem =
+                format!("its buffers of {}M are too small for this model and context", device.largest_buffer >> 20);
+            return Err(Error::GpuUnfit(problem));
+        }
+
+        // Staying resident comes before longer batches and a longer context.
+        let other_experts = footprint.all_experts - footprint.least_experts;
+        let is_resident = spare >= other_experts;
+        let for_rows = if is_resident { (spare - other_experts).min(spare / SPARE_SHARE) } else { spare / SPARE_SHARE };
+        let (rows, more_scratch) = longest_batch(device, decoder, for_rows);
+        let spare = spare - more_scratch;
+        let more_pages = match is_resident {
+            true => (spare - other_experts) / footprint.page,
+            false => {
+                (spare / SPARE_SHARE / footprint.page).min(budget.most_context.div_ceil(PAGE_TOKENS) - least_pages)
+            }
+        };
+        let for_experts = (spare - more_pages * footprint.page).min(other_experts);
+        let more_slots = |experts: usize| (experts as u128 - 1) * for_experts as u128 / other_experts.max(1) as u128;
+
+        let store_bytes = match is_resident {
+            true => footprint.transit(),
+            false => host.saturating_sub(if device.is_unified() { vram } else { 0 }),
+        };
+        Ok(Self {
+            rows,
+            pages: (least_pages + more_pages).min(most_pages),
+            slots: decoder.experts.iter().map(|bank| 1 + more_slots(bank.len()) as usize).collect(),
+            is_resident,
+            holds_everything: is_resident || store_bytes >= footprint.store.all,
+            store_bytes,
+            staging_bytes: footprint.staging,
+        })
+    }
+}
+
+/// The most rows whose scratch takes at most `bytes` more than that of the fewest, and how much more it takes.
+fn longest_batch(device: &Device, decoder: &Decoder, bytes: usize) -> (usize, usize) {
+    let more = |rows| scratch_bytes(decoder, rows) - scratch_bytes(decoder, FEWEST_ROWS);
+    let fits = |&rows: &usize| more(rows) <= bytes && Scratch::sizes(decoder, rows).largest() <= device.largest_buffer;
+    let halves = std::iter::successors(Some(MOST_ROWS), |rows| Some(rows / 2).filter(|&half| half > FEWEST_ROWS));
+    let rows = halves.into_iter().find(fits).unwrap_or(FEWEST_ROWS);
+    (rows, more(rows))
+}

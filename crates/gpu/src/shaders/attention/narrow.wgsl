@@ -1,0 +1,74 @@
+// Attention for few rows. A workgroup takes one query and every `SPLITS`th page, so the split depends on positions alone.
+
+@group(0) @binding(2) var<storage, read> queries: array<vec4f>;
+// For each split, its weighted values and then its largest score and total weight.
+@group(0) @binding(3) var<storage, read_write> splits: array<vec4f>;
+
+const THREADS = 4 * PAGE_TOKENS;
+// Threads that share one quad of the values.
+const LANES = THREADS / QUADS;
+
+var<workgroup> partial_scores: array<f32, THREADS>;
+var<workgroup> scores: array<f32, PAGE_TOKENS>;
+var<workgroup> partial_sums: array<vec4f, THREADS>;
+var<workgroup> partial_totals: array<f32, THREADS>;
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let row = id.z;
+    let query = row * HEADS + id.y;
+    let tokens = position_of(row) + 1;
+    let lane = thread / QUADS;
+
+    var largest = MASKED;
+    var total = 0.0;
+    var sum = vec4f();
+    for (var page = id.x; page * PAGE_TOKENS < tokens; page += SPLITS) {
+        let slab = slab_of(page_of(row, page), id.y / (HEADS / KV_HEADS));
+        let visible = min(PAGE_TOKENS, tokens - page * PAGE_TOKENS);
+        var products = vec4f();
+        for (var step = 0u; step < QUADS / 4; step++) {
+            let quad = 4 * step + thread / PAGE_TOKENS;
+            products = fma(queries[query * QUADS + quad], key(slab, thread % PAGE_TOKENS, quad), products);
+        }
+        partial_scores[thread] = (products.x + products.y) + (products.z + products.w);
+        workgroupBarrier();
+        if thread < PAGE_TOKENS {
+            var score = 0.0;
+            for (var part = 0u; part < 4; part++) {
+                score += partial_scores[part * PAGE_TOKENS + thread];
+            }
+            scores[thread] = select(MASKED, score, thread < visible);
+        }
+        workgroupBarrier();
+
+        let before = largest;
+        for (var token = 0u; token < PAGE_TOKENS; token++) {
+            largest = max(largest, scores[token]);
+        }
+        total *= exp(before - largest);
+        sum *= exp(before - largest);
+        for (var step = 0u; step < (PAGE_TOKENS + LANES - 1) / LANES; step++) {
+            // Loading a visible token in place of a masked one needs no branch, so all the loads start at once.
+            let token = min(step * LANES + lane, visible - 1);
+            let weight = select(0, exp(scores[token] - largest), step * LANES + lane < visible);
+            total += weight;
+            sum = fma(value(slab, token, thread % QUADS), vec4(weight), sum);
+        }
+    }
+    partial_sums[thread] = sum;
+    partial_totals[thread] = total;
+    workgroupBarrier();
+
+    if lane == 0 {
+        for (var other = 1u; other < LANES; other++) {
+            sum += partial_sums[other * QUADS + thread];
+            total += partial_totals[other * QUADS];
+        }
+        let split = (query * SPLITS + id.x) * (QUADS + 1);
+        splits[split + thread] = sum;
+        if thread == 0 {
+            splits[split + QUADS] = vec4(largest, total, 0, 0);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Forward passes straight on the back ends: how close the GPU is to the CPU, and where its time goes.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use rufous_gpu::{Budget, Device, Gpu};
+use rufous_kernels::PAGE_TOKENS;
+use rufous_model::cpu::{Cpu, Settings};
+use rufous_model::{Backend, Batch, Decoder, Demand, Error};
+
+use crate::rows::{LONG_PROMPT, SHORT_PROMPT, median, prompt};
+
+const RAM: usize = 32 << 30;
+const CPU_RAM: usize = 4 << 30;
+const CONTEXT: usize = 4096;
+const MOST_DIVERGENCE: f64 = 0.01;
+
+/// Runs `span` of each of `sequences` sequences, and returns the logits after the last `outputs` tokens of each.
+fn step(
+    decoder: &Decoder,
+    backend: &mut dyn Backend,
+    sequences: usize,
+    span: Range<usize>,
+    outputs: usize,
+) -> Result<Vec<Vec<f32>>, Error> {
+    let (mut batch, mut logits, pages) = (Batch::default(), Vec::new(), span.end.div_ceil(PAGE_TOKENS));
+    for sequence in 0..sequences {
+        let own_pages = Vec::from_iter((sequence * pages) as u32..((sequence + 1) * pages) as u32);
+        batch.push(&prompt(decoder, sequence, span.end)[span.start..], span.start, &own_pages, outputs);
+    }
+    backend.reserve(Demand { rows: batch.rows(), pages: sequences * pages })?;
+    _ = decoder.forward(backend, &batch, |_| ControlFlow::Continue(()))?;
+    decoder.read_logits(backend, batch.outputs.len(), |_, row| logits.push(row.to_vec()))?;
+    Ok(logits)
+}
+
+fn log_probabilities(logits: &[f32]) -> impl Iterator<Item = f64> {
+    let total = logits.iter().map(|&logit| f64::from(logit).exp()).sum::<f64>().ln();
+    logits.iter().map(move |&logit| f64::from(logit) - total)
+}
+
+pub fn start(device: &Device, decoder: &Arc<Decoder>, settings: &Settings) -> Result<Gpu> {
+    let budget = Budget { ram: RAM, vram: None, least_context: CONTEXT, most_context: CONTEXT };
+    Ok(Gpu::new(device, Arc::clone(decoder), settings, budget)?)
+}
+
+/// Compares a prompt, a few rows together and a few single ones.
+pub fn check(gpu: &mut Gpu, decoder: &Arc<Decoder>, settings: &Settings) -> Result<()> {
+    let (cpu, mut divergences) = (&mut Cpu::new(Arc::clone(decoder), settings, CPU_RAM)?, Vec::new());
+    for span in [0..72, 72..78, 78..79, 79..80] {
+        let expected = step(decoder, cpu, 1, span.clone(), span.len())?;
+        for (actual, expected) in step(decoder, gpu, 1, span.clone(), span.len())?.iter().zip(&expected) {
+            let pairs = log_probabilities(expected).zip(log_probabilities(actual));
+            divergences.push(pairs.map(|(expected, actual)| expected.exp() * (expected - actual)).sum::<f64>());
+        }
+    }
+    let mean = divergences.iter().sum::<f64>() / divergences.len() as f64;
+    println!("Mean KL divergence from the CPU over {} tokens: {mean:.5}", divergences.len());
+    ensure!(mean < MOST_DIVERGENCE, "the GPU does not compute what the CPU does");
+    Ok(())
+}
+
+pub fn profile(gpu: &mut Gpu, decoder: &Decoder) -> Result<()> {
+    let (long, short) = (LONG_PROMPT.min(gpu.row_capacity(0)), 2 * SHORT_PROMPT);
+    for (title, sequences, span) in [
+        ("prefill", 1, 0..long),
+        ("decode after it", 1, long..long + 1),
+        ("decode", 1, short..short + 1),
+        ("four requests", 4, short..short + 1),
+    ] {
+        let run = |gpu: &mut Gpu| step(decoder, gpu, sequences, span.clone(), 1).map(drop);
+        let seconds = || {
+            let start = Instant::now();
+            run(gpu)?;
+            Ok(start.elapsed().as_secs_f64())
+        };
+        let step = median(seconds, |&seconds| seconds)?;
+        let kernels = gpu.time_kernels(run)?;
+        let total: f64 = kernels.iter().map(|kernel| kernel.time.as_secs_f64()).sum();
+        println!("\n{title}, tokens {span:?}: {:.2} ms, {:.2} in kernels; µs a dispatch:", step * 1e3, total * 1e3);
+        for kernel in kernels {
+            let each = kernel.time.as_secs_f64() * 1e6 / f64::from(kernel.dispatches);
+            println!("  {:<22}{:>4} ×{each:>9.1}", kernel.name, kernel.dispatches);
+        }
+    }
+    Ok(())
+}

@@ -16,9 +16,10 @@ pub(crate) struct CodeRun {
     /// Four codes a word.
     pub quads: [u32; 8],
     pub scale: f32,
-    /// The sum of the codes, which a weight offset multiplies, and the sum of each half.
+    /// The sum of the inputs, which a weight offset multiplies, and the sum of each half.
     pub sum: f32,
     pub half_sums: [f32; 2],
+    pub code_sum: f32,
 }
 
 /// The forms in which inputs are kept: floats for float weights, codes for quantised ones.
@@ -116,11 +117,12 @@ pub(crate) fn code_factor(largest: f32) -> f32 {
 #[inline(always)]
 fn quantize<I: Isa>(values: [Floats<I>; 2], run: &mut CodeRun) {
     let largest = values[0].abs().max(values[1].abs()).max_lanes();
+    let mut code_sums = [0.0; 2];
     for half in 0..2 {
         let codes = (values[half] * code_factor(largest)).round();
         codes.store_i8(&mut bytemuck::bytes_of_mut(&mut run.quads)[LANES * half..]);
-        run.half_sums[half] = codes.convert().sum_lanes();
+        code_sums[half] = codes.convert().sum_lanes();
     }
-    run.scale = largest / 127.0;
-    run.sum = run.half_sums[0] + run.half_sums[1];
+    (run.scale, run.code_sum) = (largest / 127.0, code_sums[0] + code_sums[1]);
+    (run.sum, run.half_sums) = (run.scale * run.code_sum, [run.scale * code_sums[0], run.scale * code_sums[1]]);
 }

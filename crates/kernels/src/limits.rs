@@ -92,7 +92,7 @@ fn multiply_int8<I: Isa>(isa: I) {
         for _ in 0..STEPS {
             for chain in 0..CHAINS {
                 // The weights depend on the sums so that the multiplication cannot be hoisted.
-                sums[chain] = sums[chain].dot(sums[chain], inputs);
+                sums[chain] = sums[chain].dot(sums[chain], inputs).pinned();
             }
         }
         for chain in 0..CHAINS {

@@ -48,9 +48,13 @@ fn attend_group<I: Isa, const QUERIES: usize, const VECTORS: usize>(
 ) {
     let (layout, size, tokens) = (history.layout, history.layout.heads.size, queries[QUERIES - 1].tokens);
     let plane = layout.plane_bytes();
-    let slab = |page: usize| {
-        let page = history.pages[page.min((tokens - 1) / PAGE_TOKENS)];
-        &history.cache[layout.head_offset(page, history.head)..][..layout.head_bytes()]
+    let last_page = (tokens - 1) / PAGE_TOKENS;
+    let slab = |page: usize| &history.cache[layout.head_offset(history.pages[page], history.head)..][..layout.head_bytes()];
+    // The planes at `offset` in the slabs of a span's pages. Past the last page come the next head's, for the next task.
+    let planes = |first_page: usize, offset: usize| {
+        let (first_page, offset) = if first_page > last_page { (0, offset + layout.head_bytes()) } else { (first_page, offset) };
+        let starts = std::array::from_fn(|page| slab(last_page.min(first_page + page)).as_ptr().wrapping_add(offset));
+        Ahead { starts, pages: SPAN_PAGES.min(last_page + 1 - first_page), page: 0, offset: 0 }
     };
     let mut results = [const { Merged::EMPTY }; QUERIES];
     let mut weights = [[0.0; SPAN]; QUERIES];
@@ -60,10 +64,11 @@ fn attend_group<I: Isa, const QUERIES: usize, const VECTORS: usize>(
         let (first_page, length) = (start / PAGE_TOKENS, SPAN.min(tokens - start));
         let pages = (0..length.div_ceil(PAGE_TOKENS)).map(|page| {
             let offset = page * PAGE_TOKENS;
-            (slab(first_page + page), slab(first_page + page + 1), offset..length.min(offset + PAGE_TOKENS))
+            (slab(first_page + page), offset..length.min(offset + PAGE_TOKENS))
         });
-        for (slab, next, range) in pages.clone() {
-            let keys = Plane { elements: &slab[..plane], width: PAGE_TOKENS, next };
+        let mut ahead = planes(first_page, plane);
+        for (slab, range) in pages.clone() {
+            let keys = Plane { elements: &slab[..plane], width: PAGE_TOKENS, ahead: &mut ahead };
             let scores = weights.each_mut().map(|row| &mut row[range.start..range.end.next_multiple_of(LANES)]);
             keys.combine::<I, QUERIES, VECTORS>(
                 isa,
@@ -78,9 +83,10 @@ fn attend_group<I: Isa, const QUERIES: usize, const VECTORS: usize>(
             let seen = queries[index].tokens.saturating_sub(start).min(SPAN);
             weigh(isa, &mut weights[index][..length.next_multiple_of(LANES)], seen, history.scale)
         });
-        for (slab, next, range) in pages {
+        let mut ahead = planes(first_page + SPAN_PAGES, 0);
+        for (slab, range) in pages {
             rescale(&mut weights, range.start, slab[2 * plane..].get(4 * PAGE_TOKENS..8 * PAGE_TOKENS));
-            let values = Plane { elements: &slab[plane..][..plane], width: size, next: &next[plane..] };
+            let values = Plane { elements: &slab[plane..][..plane], width: size, ahead: &mut ahead };
             let (factors, sums) =
                 (weights.each_ref().map(|row| &row[range.clone()]), found.each_mut().map(|row| &mut row[..size]));
             values.combine::<I, QUERIES, VECTORS>(isa, layout, factors, range.start == 0, sums);
@@ -106,13 +112,30 @@ fn rescale(weights: &mut [[f32; SPAN]], first: usize, scales: Option<&[u8]>) {
     }
 }
 
-/// A page's keys or values: rows of `width` elements.
+/// Requests the planes that the next stage will read, all side by side, which memory delivers faster than one by one.
 #[derive(Clone, Copy)]
+struct Ahead {
+    starts: [*const u8; SPAN_PAGES],
+    pages: usize,
+    page: usize,
+    offset: usize,
+}
+
+impl Ahead {
+    #[inline(always)]
+    fn request(&mut self, bytes: usize) {
+        for line in 0..bytes.div_ceil(64) {
+            prefetch(self.starts[self.page % SPAN_PAGES].wrapping_add(self.offset + 64 * line));
+        }
+        (self.page, self.offset) = if self.page + 1 < self.pages { (self.page + 1, self.offset) } else { (0, self.offset + bytes) };
+    }
+}
+
+/// A page's keys or values: rows of `width` elements.
 struct Plane<'a> {
     elements: &'a [u8],
     width: usize,
-    /// The plane needed after this one.
-    next: &'a [u8],
+    ahead: &'a mut Ahead,
 }
 
 impl Plane<'_> {
@@ -130,7 +153,7 @@ impl Plane<'_> {
         macro_rules! with_elements_of {
             ($bytes:literal) => {
                 kernel!(isa, {
-                    let mut ahead = self.next.as_ptr();
+                    let mut ahead = *self.ahead;
                     for column in (0..grouped).step_by(VECTORS * LANES) {
                         self.combine_columns::<I, $bytes, QUERIES, VECTORS>(
                             isa, column, factors, fresh, &mut sums, &mut ahead,
@@ -141,6 +164,7 @@ impl Plane<'_> {
                             isa, grouped, factors, fresh, &mut sums, &mut ahead,
                         );
                     }
+                    *self.ahead = ahead;
                 })
             };
         }
@@ -153,13 +177,13 @@ impl Plane<'_> {
 
     #[inline(always)]
     fn combine_columns<I: Isa, const BYTES: usize, const QUERIES: usize, const VECTORS: usize>(
-        self,
+        &self,
         isa: I,
         column: usize,
         factors: [&[f32]; QUERIES],
         fresh: bool,
         sums: &mut [&mut [f32]; QUERIES],
-        ahead: &mut *const u8,
+        ahead: &mut Ahead,
     ) {
         let (rows, stride, step) = (factors[0].len(), self.width * BYTES, VECTORS * LANES * BYTES);
         assert!(column * BYTES + step <= stride && rows * stride <= self.elements.len());
@@ -174,10 +198,10 @@ impl Plane<'_> {
             let at = row * stride + column * BYTES;
             // SAFETY: the first assertion covers every row.
             let elements = unsafe { self.elements.get_unchecked(at..at + step) };
-            for line in 0..step.div_ceil(64) {
-                prefetch(ahead.wrapping_add(64 * line));
+            // Many queries take long enough for the processor's own prefetching.
+            if QUERIES <= 4 {
+                ahead.request(step);
             }
-            *ahead = ahead.wrapping_add(step);
             for vector in 0..VECTORS {
                 let elements = load_elements::<I, BYTES>(isa, &elements[vector * LANES * BYTES..]);
                 for query in 0..QUERIES {

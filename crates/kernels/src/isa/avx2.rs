@@ -26,11 +26,9 @@ impl Features for Avx2<true> {
     enter_with!("avx2,fma,f16c,avxvnni");
 }
 
-/// Makes the compiler compute `words` here. Left free, it finishes one sum before starting the next, and spills the
-/// weights that they share; it also keeps copies on the stack of words that it could load again.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn in_order(mut words: __m256i) -> __m256i {
+fn pin(mut words: __m256i) -> __m256i {
     // SAFETY: there is no instruction.
     unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) words, options(nostack, preserves_flags)) };
     words
@@ -75,6 +73,7 @@ where
             let shorts = _mm_packs_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256::<1>(words));
             _mm_storeu_si64(to.as_mut_ptr(), _mm_packs_epi16(shorts, shorts))
         }
+        fn pin(words: __m256i) -> __m256i { pin(words) }
         fn and(a: __m256i, b: __m256i) -> __m256i { _mm256_and_si256(a, b) }
         fn or(a: __m256i, b: __m256i) -> __m256i { _mm256_or_si256(a, b) }
         fn xor(a: __m256i, b: __m256i) -> __m256i { _mm256_xor_si256(a, b) }
@@ -93,18 +92,18 @@ where
 
         fn dot(sums: __m256i, weights: __m256i, inputs: __m256i) -> __m256i {
             if VNNI {
-                in_order(_mm256_dpbusd_avx_epi32(sums, weights, inputs))
+                _mm256_dpbusd_avx_epi32(sums, weights, inputs)
             } else {
-                in_order(_mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, inputs)))
+                _mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, inputs))
             }
         }
         fn widen(sums: __m256i) -> __m256i { if VNNI { sums } else { _mm256_madd_epi16(sums, _mm256_set1_epi16(1)) } }
         fn dot_signed(sums: __m256i, weights: __m256i, inputs: __m256i) -> __m256i {
             if VNNI {
-                in_order(_mm256_dpbusd_avx_epi32(sums, _mm256_xor_si256(weights, _mm256_set1_epi8(-128)), inputs))
+                _mm256_dpbusd_avx_epi32(sums, _mm256_xor_si256(weights, _mm256_set1_epi8(-128)), inputs)
             } else {
                 let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(inputs, weights));
-                in_order(_mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))))
+                _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
             }
         }
 

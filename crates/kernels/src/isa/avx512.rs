@@ -14,6 +14,14 @@ impl Avx512 {
     }
 }
 
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn pin(mut words: __m512i) -> __m512i {
+    // SAFETY: there is no instruction.
+    unsafe { std::arch::asm!("/* {} */", inout(zmm_reg) words, options(nostack, preserves_flags)) };
+    words
+}
+
 impl Isa for Avx512 {
     type Words = __m512i;
     type Floats = __m512;
@@ -36,6 +44,7 @@ impl Isa for Avx512 {
         fn store_i8(words: __m512i, to: &mut [u8]) where (to.len() >= 16) {
             _mm_storeu_si128(to.as_mut_ptr().cast(), _mm512_cvtsepi32_epi8(words))
         }
+        fn pin(words: __m512i) -> __m512i { pin(words) }
         fn and(a: __m512i, b: __m512i) -> __m512i { _mm512_and_si512(a, b) }
         fn or(a: __m512i, b: __m512i) -> __m512i { _mm512_or_si512(a, b) }
         fn xor(a: __m512i, b: __m512i) -> __m512i { _mm512_xor_si512(a, b) }

@@ -73,6 +73,9 @@ pub(crate) trait Isa: Copy + Send + Sync {
     fn load_i8(self, from: &[u8]) -> Self::Words;
     /// Stores each lane, which must fit an `i8`, as one byte.
     fn store_i8(self, words: Self::Words, to: &mut [u8]);
+    /// Makes the compiler compute `words` here and load afresh afterwards. Left free, it finishes one sum before it
+    /// starts the next, and spills the weights that they share.
+    fn pin(self, words: Self::Words) -> Self::Words;
     fn and(self, a: Self::Words, b: Self::Words) -> Self::Words;
     fn or(self, a: Self::Words, b: Self::Words) -> Self::Words;
     fn xor(self, a: Self::Words, b: Self::Words) -> Self::Words;

@@ -48,6 +48,11 @@ impl Isa for Neon {
             let bytes = vmovn_u16(vcombine_u16(vmovn_u32(words), vdup_n_u16(0)));
             to.as_mut_ptr().cast::<u32>().write_unaligned(vget_lane_u32::<0>(vreinterpret_u32_u8(bytes)))
         }
+        fn pin(words: uint32x4_t) -> uint32x4_t {
+            let mut words = words;
+            asm!("/* {:v} */", inout(vreg) words, options(nostack, preserves_flags));
+            words
+        }
         fn and(a: uint32x4_t, b: uint32x4_t) -> uint32x4_t { vandq_u32(a, b) }
         fn or(a: uint32x4_t, b: uint32x4_t) -> uint32x4_t { vorrq_u32(a, b) }
         fn xor(a: uint32x4_t, b: uint32x4_t) -> uint32x4_t { veorq_u32(a, b) }

@@ -23,6 +23,7 @@ impl<I: Isa> Isa for Pair<I> {
     const SIGNED_BIAS: f32 = I::SIGNED_BIAS;
 
     on_both_halves! {
+        fn pin(words: Words) -> Words;
         fn and(a: Words, b: Words) -> Words;
         fn or(a: Words, b: Words) -> Words;
         fn xor(a: Words, b: Words) -> Words;

@@ -69,6 +69,10 @@ impl Isa for Portable {
         kernel()
     }
 
+    fn pin(self, words: W) -> W {
+        words
+    }
+
     fn store(self, words: W, to: &mut [u8]) {
         to[..4 * LANES].copy_from_slice(words.map(u32::to_le_bytes).as_flattened());
     }

@@ -68,6 +68,7 @@ impl<I: Isa> Words<I> {
         fn load_i8(isa: I, from: &[u8]) -> Self { Self(isa, isa.load_i8(from)) }
         fn store(self, to: &mut [u8]) { self.0.store(self.1, to) }
         fn store_i8(self, to: &mut [u8]) { self.0.store_i8(self.1, to) }
+        fn pinned(self) -> Self { Self(self.0, self.0.pin(self.1)) }
         fn lookup(self, table: &[u8; 16]) -> Self { Self(self.0, self.0.lookup(table, self.1)) }
         fn gather(self, table: &[u8]) -> Self { Self(self.0, self.0.gather(table.as_chunks().0, self.1)) }
         fn dot(self, weights: Self, inputs: Self) -> Self { Self(self.0, self.0.dot(self.1, weights.1, inputs.1)) }
@@ -106,6 +107,7 @@ impl<I: Isa> Floats<I> {
         fn load_f16(isa: I, from: &[u8]) -> Self { Self(isa, isa.load_f16(from)) }
         fn store(self, to: &mut [f32; LANES]) { self.as_words().store(bytemuck::bytes_of_mut(to)) }
         fn as_words(self) -> Words<I> { Words(self.0, self.0.as_words(self.1)) }
+        fn pinned(self) -> Self { self.as_words().pinned().as_floats() }
         fn round(self) -> Words<I> { Words(self.0, self.0.round(self.1)) }
         fn abs(self) -> Self { (self.as_words() & 0x7fff_ffff).as_floats() }
         fn max(self, other: Self) -> Self { Self(self.0, self.0.max_float(self.1, other.1)) }

@@ -1,6 +1,6 @@
 //! Products of quantised weights and 8-bit inputs.
 //!
-//! An output is the sum, in column order, of each group's `input scale * (scale * dot + offset * sum of input codes)`.
+//! An output is the sum, in column order, of each group's `offset * sum of inputs` and `scale * input scale * dot`.
 //! The integer dot product is exact, so how it is computed cannot change the result.
 
 use std::marker::PhantomData;
@@ -71,9 +71,8 @@ struct PanelPass<'a> {
 fn multiply_panel<I: Isa, C: Codes>(isa: I, pass: PanelPass, out: &mut [FloatRun]) {
     let runs = pass.panel.len() / (Unpacked::<C>::BYTES * LANES);
     // The next panel's blocks follow this one's, and arrive from memory while this one is multiplied.
-    let lines_per_run = (pass.source.len() / 64).div_ceil(runs * out.len().div_ceil(pass.strip.pass_rows));
-    let end = pass.source.as_ptr_range().end;
-    let (mut ahead, mut first) = (Spread { next: end, end: end.wrapping_add(pass.source.len()), lines_per_run }, 0);
+    let requests = Spread::PER_RUN * runs * out.len().div_ceil(pass.strip.pass_rows);
+    let (mut ahead, mut first) = (Spread { next: pass.source.as_ptr_range().end, step: pass.source.len().div_ceil(requests) }, 0);
     while first < out.len() {
         first += match (out.len() - first).min(pass.strip.pass_rows) {
             8.. if const { I::PASS_ROWS >= 8 } => pass_over::<I, C, 8>(isa, &pass, first, &mut ahead, out),
@@ -139,17 +138,19 @@ impl<F: Unpack> Prefetch for Ahead<F> {
 #[derive(Clone, Copy)]
 struct Spread {
     next: *const u8,
-    end: *const u8,
-    lines_per_run: usize,
+    step: usize,
+}
+
+impl Spread {
+    const PER_RUN: usize = 3;
 }
 
 impl Prefetch for Spread {
     #[inline(always)]
     fn next_run(&mut self) {
-        let stop = self.end.min(self.next.wrapping_add(64 * self.lines_per_run));
-        while self.next < stop {
+        for _ in 0..Self::PER_RUN {
             prefetch(self.next);
-            self.next = self.next.wrapping_add(64);
+            self.next = self.next.wrapping_add(self.step);
         }
     }
 }
@@ -212,30 +213,41 @@ impl<I: Isa, C: Codes, P: Prefetch, const ROWS: usize> Sink<I> for Dots<'_, I, C
         for row in 0..ROWS {
             let inputs = Words::splat(self.isa, self.input(row).quads[quad]);
             if C::SIGNED {
-                self.wide[row] = self.wide[row].dot_signed(codes, inputs);
+                self.wide[row] = self.wide[row].dot_signed(codes, inputs).pinned();
                 continue;
             }
-            self.narrow[row] = self.narrow[row].dot(codes, inputs);
-            if (quad + 1).is_multiple_of(Self::NARROW_QUADS) {
-                self.wide[row] = self.wide[row] + self.narrow[row].widen();
+            self.narrow[row] = self.narrow[row].dot(codes, inputs).pinned();
+        }
+        if !C::SIGNED && (quad + 1).is_multiple_of(Self::NARROW_QUADS) {
+            for row in 0..ROWS {
+                self.wide[row] = (self.wide[row] + self.narrow[row].widen()).pinned();
                 self.narrow[row] = Words::splat(self.isa, 0);
             }
         }
     }
 
     #[inline(always)]
-    fn scale(&mut self, group: usize, scale: Floats<I>, offset: Floats<I>) {
-        for row in 0..ROWS {
+    fn offset(&mut self, group: usize, offset: Floats<I>) {
+        for row in 0..if C::SIGNED { 0 } else { ROWS } {
             let input = self.input(row);
             let sum = if C::GROUPS == 1 { input.sum } else { input.half_sums[group] };
-            let dot = self.wide[row].convert();
-            let product = match C::SIGNED {
-                true if I::SIGNED_BIAS == 0.0 => dot * scale,
-                true => Floats::splat(self.isa, -I::SIGNED_BIAS).scale_add(sum, dot) * scale,
-                false => dot.mul_add(scale, offset * sum),
-            };
-            self.totals[row] = product.scale_add(input.scale, self.totals[row]);
+            self.totals[row] = offset.scale_add(sum, self.totals[row]).pinned();
+        }
+    }
+
+    #[inline(always)]
+    fn end(&mut self, group: usize, scale: Floats<I>) {
+        let mut dots = [scale; ROWS];
+        for row in 0..ROWS {
+            dots[row] = self.wide[row].convert().pinned();
             self.wide[row] = Words::splat(self.isa, 0);
+        }
+        for row in 0..ROWS {
+            let input = self.input(row);
+            if C::SIGNED && I::SIGNED_BIAS != 0.0 {
+                dots[row] = Floats::splat(self.isa, -I::SIGNED_BIAS).scale_add(input.code_sum, dots[row]);
+            }
+            self.totals[row] = dots[row].mul_add(scale * input.scale, self.totals[row]).pinned();
         }
         if group + 1 == C::GROUPS {
             self.run += 1;
@@ -255,10 +267,14 @@ impl<C: Codes> Unpack for Unpacked<C> {
     #[inline(always)]
     fn unpack<I: Isa>(block: Block<I>, sink: &mut impl Sink<I>) {
         unroll!(quad in 0..8 {
+            let (group, place) = (quad * C::GROUPS / 8, quad % (8 / C::GROUPS));
             sink.codes(quad, block.word(quad));
-            if (quad + 1).is_multiple_of(8 / C::GROUPS) {
-                let group = quad * C::GROUPS / 8;
-                sink.scale(group, block.word(8 + 2 * group).as_floats(), block.word(9 + 2 * group).as_floats());
+            // Among the integer products, whose units it does not compete for.
+            if place == 2 {
+                sink.offset(group, block.word(9 + 2 * group).as_floats());
+            }
+            if place + 1 == 8 / C::GROUPS {
+                sink.end(group, block.word(8 + 2 * group).as_floats());
             }
         });
     }
@@ -301,9 +317,13 @@ impl<I: Isa, C: Codes> Sink<I> for PanelWriter<'_, C> {
     }
 
     #[inline(always)]
-    fn scale(&mut self, group: usize, scale: Floats<I>, offset: Floats<I>) {
-        scale.as_words().store(self.vector(8 + 2 * group));
+    fn offset(&mut self, group: usize, offset: Floats<I>) {
         offset.as_words().store(self.vector(9 + 2 * group));
+    }
+
+    #[inline(always)]
+    fn end(&mut self, group: usize, scale: Floats<I>) {
+        scale.as_words().store(self.vector(8 + 2 * group));
         if group + 1 == C::GROUPS {
             self.rest = &mut std::mem::take(&mut self.rest)[Self::RUN_BYTES..];
         }

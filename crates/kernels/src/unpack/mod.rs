@@ -18,8 +18,18 @@ pub(crate) trait Sink<I: Isa> {
     /// The codes of columns `4 * quad..4 * quad + 4` of the run, a byte each. Quads arrive in order.
     fn codes(&mut self, quad: usize, codes: Words<I>);
 
-    /// Ends group 0 or 1 of the run. The last group ends the run.
-    fn scale(&mut self, group: usize, scale: Floats<I>, offset: Floats<I>);
+    /// The offset of group 0 or 1 of the run, at any time between the end of the group before and its own.
+    fn offset(&mut self, group: usize, offset: Floats<I>);
+
+    /// Ends a group. The last group ends the run.
+    fn end(&mut self, group: usize, scale: Floats<I>);
+
+    /// Ends a group whose weights are `scale * code + offset`.
+    #[inline(always)]
+    fn scale(&mut self, group: usize, scale: Floats<I>, offset: Floats<I>) {
+        self.offset(group, offset);
+        self.end(group, scale);
+    }
 
     /// Ends a group whose weights are `scale * (code - zero)`.
     #[inline(always)]

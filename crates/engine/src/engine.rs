@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rufous_checkpoint::Checkpoint;
 use rufous_model::{Decoder, Profile};
-use rufous_store::system;
+use rufous_store::system::Ceiling;
 
 use crate::scheduler::Scheduler;
 use crate::sequence::Sequence;
@@ -144,7 +144,7 @@ fn serve(mut scheduler: Scheduler, inbox: &flume::Receiver<Command>, hot_set: Op
 fn watch_memory(budget: u64, commands: &flume::Sender<Command>, ended: &flume::Receiver<()>) {
     let mut yielded = 0;
     while ended.recv_timeout(pressure::INTERVAL) == Err(flume::RecvTimeoutError::Timeout) {
-        let shortfall = pressure::shortfall(budget, system::process_memory(), system::available_memory());
+        let shortfall = pressure::shortfall(budget, Ceiling::now());
         if shortfall != std::mem::replace(&mut yielded, shortfall)
             && commands.send(Command::YieldMemory(shortfall)).is_err()
         {

@@ -27,8 +27,7 @@ pub struct Limits {
 
 /// Made-up weights, many more than any processor's cache holds, as far as the budget allows.
 pub(crate) fn test_weights(options: &Options, threads: usize) -> Result<Region, Error> {
-    let held = system::process_memory();
-    let half_of_spare = options.budget(held).saturating_sub(held) / 2;
+    let half_of_spare = options.budget().saturating_sub(system::process_memory()) / 2;
     let mut memory =
         Region::full((threads as u64 * (64 << 20)).max(512 << 20).min(half_of_spare).max(8 << 20) as usize)?;
     fill_with_weights(&mut memory);

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use rufous_kernels::{InstructionSet, KvFormat, PAGE_TOKENS};
 use rufous_model::cpu::Settings;
 use rufous_model::{Backend, Decoder};
-use rufous_store::system;
+use rufous_store::system::{self, Ceiling};
 
 use crate::sampler::Sampler;
-use crate::{Error, Tuning};
+use crate::{Error, Tuning, pressure};
 
 /// Kept free for what the process allocates after the plan is made: code not yet run, requests, text.
 const HEADROOM: u64 = 10 << 20;
@@ -57,12 +57,6 @@ pub struct Plan {
     pub gpu: Option<String>,
 }
 
-/// The memory that the process could take while leaving the system some.
-pub(crate) fn usable_memory() -> u64 {
-    let available = system::available_memory();
-    available - (available / 16).clamp(16 << 20, 4 << 30).min(available)
-}
-
 impl Options {
     pub(crate) fn check_context(&self, decoder: &Decoder) -> Result<(), Error> {
         let most = decoder.context;
@@ -82,9 +76,9 @@ impl Options {
         Ok(Settings { instruction_set, tiling: tuning.tiling(), threads, read_depth, kv_format: self.kv_format })
     }
 
-    /// The budget of the whole process, which holds `held` bytes now.
-    pub(crate) fn budget(&self, held: u64) -> u64 {
-        let most = held + usable_memory();
+    /// The budget of the whole process.
+    pub(crate) fn budget(&self) -> u64 {
+        let most = pressure::largest_budget(Ceiling::now());
         if self.ram.is_some_and(|ram| ram > most) {
             tracing::warn!("only {}M of memory is available, so that is the budget", most >> 20);
         }
@@ -107,7 +101,7 @@ impl Room {
         let context = options.context.unwrap_or(LEAST_CONTEXT.min(decoder.context));
         system::trim_heap();
         let (least, held) = (least(context) as u64, system::process_memory());
-        let budget = options.budget(held);
+        let budget = options.budget();
         let outside = held + HEADROOM + Sampler::bytes(decoder.vocabulary()) as u64;
         if budget < outside + least {
             return Err(Error::BudgetTooSmall { budget, least: outside + least + VARIATION, context });

@@ -1,15 +1,26 @@
-//! Giving memory back when other programs need it.
+//! How much memory is ours to take, at the start and as other programs come and go.
 
 use std::time::Duration;
+
+use rufous_store::system::Ceiling;
 
 /// How often the system's memory is looked at.
 pub(crate) const INTERVAL: Duration = Duration::from_millis(500);
 
-/// How much of `budget` to leave unused, when the process holds `held` bytes and the system has `available` more.
-/// The system is left half of what the plan left it, so that ordinary ups and downs evict nothing.
-pub(crate) fn shortfall(budget: u64, held: u64, available: u64) -> u64 {
-    let left_to_system = ((held + available) / 32).clamp(8 << 20, 2 << 30);
-    (budget + left_to_system).saturating_sub(held + available)
+/// The ceiling, less the margins divided by `leniency`. The machine needs room for other programs and their files; a
+/// cgroup, only for the kernel's own bookkeeping.
+fn below(ceiling: Ceiling, leniency: u64) -> u64 {
+    let machine = ceiling.machine.saturating_sub((ceiling.machine / 16).clamp(64 << 20, 4 << 30) / leniency);
+    ceiling.quota.map_or(machine, |quota| machine.min(quota.saturating_sub((quota / 64).max(12 << 20) / leniency)))
+}
+
+pub(crate) fn largest_budget(ceiling: Ceiling) -> u64 {
+    below(ceiling, 1)
+}
+
+/// How much of `budget` to leave unused. Only half of the margins is defended, so that small changes evict nothing.
+pub(crate) fn shortfall(budget: u64, ceiling: Ceiling) -> u64 {
+    budget.saturating_sub(below(ceiling, 2))
 }
 
 #[cfg(test)]
@@ -19,10 +30,15 @@ mod tests {
     const GIB: u64 = 1 << 30;
 
     #[test]
-    fn the_budget_shrinks_by_what_other_programs_take_and_then_recovers() {
-        assert_eq!(shortfall(15 * GIB, 15 * GIB, GIB), 0);
-        assert_eq!(shortfall(15 * GIB, 15 * GIB, 0), 15 * GIB / 32);
-        assert_eq!(shortfall(15 * GIB, 2 * GIB, 6 * GIB), 7 * GIB + GIB / 4);
-        assert_eq!(shortfall(15 * GIB, 2 * GIB, 14 * GIB), 0);
+    fn the_budget_follows_the_machine_and_the_cgroup_down() {
+        let machine = |machine| Ceiling { machine, quota: None };
+        let budget = largest_budget(machine(16 * GIB));
+        assert_eq!(budget, 15 * GIB);
+        assert_eq!(shortfall(budget, machine(16 * GIB - GIB / 4)), 0);
+        assert_eq!(shortfall(budget, machine(8 * GIB)), 7 * GIB + GIB / 4);
+
+        let capped = |quota| Ceiling { machine: 64 * GIB, quota: Some(quota) };
+        assert_eq!(largest_budget(capped(4 * GIB)), 4 * GIB - GIB / 16);
+        assert_eq!(shortfall(3 * GIB, capped(2 * GIB)), GIB + GIB / 64);
     }
 }

@@ -110,10 +110,11 @@ struct Queue {
 }
 
 impl Queue {
-    /// The load to take a chunk from. Other reads wait until no demand is left for them to delay.
+    /// The load to take a chunk from. A guess waits until every demanded read has been issued, and warming until
+    /// they have all ended.
     fn next(&mut self) -> Option<&mut Load> {
         let demanded = self.loads.iter().any(|load| load.urgency == Urgency::Demand && !load.has_ended());
-        let startable = |load: &&mut Load| !load.parts.is_empty() && (load.urgency == Urgency::Demand || !demanded);
+        let startable = |load: &&mut Load| !(load.parts.is_empty() || demanded && load.urgency == Urgency::Warm);
         self.loads.iter_mut().filter(startable).min_by_key(|load| load.urgency)
     }
 

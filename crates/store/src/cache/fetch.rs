@@ -10,7 +10,7 @@ use crate::{Error, Store};
 pub(super) const LOADS_AT_ONCE: usize = MAX_LOADS / 4;
 
 pub(super) struct Fetch {
-    layer: usize,
+    pub layer: usize,
     /// Requested experts that have not been handed out.
     wanted: Vec<usize>,
     /// Likely experts of a later layer that are on disk, likeliest last.

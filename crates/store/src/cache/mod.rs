@@ -25,6 +25,9 @@ pub type Expert = [Part; 3];
 /// A shelf gives memory to another when its coldest expert has less than this share of the other's heat.
 const COLD_ENOUGH_TO_MOVE: f32 = 0.7;
 
+/// The share of its worth that an expert loses by being a whole forward pass away.
+const ROUND_DISCOUNT: f32 = 0.3;
+
 fn slot_bytes(expert: &Expert) -> usize {
     expert.iter().map(|part| part.shape.bytes()).sum::<usize>().next_multiple_of(64)
 }
@@ -139,11 +142,18 @@ impl Cache {
         self.shelves.iter().map(|shelf| shelf.growth(shelf.experts)).sum()
     }
 
+    /// An expert's heat, less for the time until its layer comes round again.
+    fn worth(&self, id: usize) -> f32 {
+        let next = self.first_of_layer.get(self.fetch.layer + 1).unwrap_or(&0);
+        let ahead = if id >= *next { id - next } else { id + self.entries.len() - next };
+        self.heat.of(id) * (1.0 - ROUND_DISCOUNT * ahead as f32 / self.entries.len() as f32)
+    }
+
     /// The slot of `shelf` that is least missed, and its heat. An empty one comes first.
     fn coldest(&self, shelf: usize) -> Option<(usize, f32)> {
         let heat = |id: usize| {
             let entry = &self.entries[id];
-            (entry.hold == Hold::None && matches!(entry.place, Place::Ready { .. })).then(|| self.heat.of(id))
+            (entry.hold == Hold::None && matches!(entry.place, Place::Ready { .. })).then(|| self.worth(id))
         };
         let slots = self.shelves[shelf].slots.iter().enumerate().rev();
         slots.filter_map(|(slot, id)| Some((slot, id.map_or(Some(-1.0), heat)?))).min_by(|a, b| a.1.total_cmp(&b.1))

@@ -17,7 +17,23 @@ use memmap2::MmapRaw;
 #[cfg(not(target_os = "linux"))]
 use other as platform;
 pub(crate) use platform::{PageCache, open_direct, place_pages};
-pub use platform::{available_memory, peak_memory, performance_cores, process_memory, trim_heap};
+pub use platform::{peak_memory, performance_cores, process_memory, trim_heap};
+
+/// The most memory that this process can hold, all told, given what others hold now.
+#[derive(Clone, Copy, Debug)]
+pub struct Ceiling {
+    /// Before the machine pages.
+    pub machine: u64,
+    /// Before its cgroup kills it.
+    pub quota: Option<u64>,
+}
+
+impl Ceiling {
+    pub fn now() -> Self {
+        let held = process_memory();
+        Self { machine: held + platform::free_memory(), quota: platform::quota_left().map(|left| held + left) }
+    }
+}
 
 pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
     #[cfg(unix)]

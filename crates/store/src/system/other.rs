@@ -8,8 +8,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use memmap2::MmapRaw;
 use sysinfo::{Pid, ProcessesToUpdate, System};
 
-/// The memory that this process could still take without the system paging.
-pub fn available_memory() -> u64 {
+pub(crate) fn quota_left() -> Option<u64> {
+    None
+}
+
+/// The memory that the machine could still give without paging.
+pub(crate) fn free_memory() -> u64 {
     let mut system = System::new();
     system.refresh_memory();
     system.available_memory()

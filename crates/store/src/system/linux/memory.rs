@@ -15,11 +15,14 @@ fn kibibytes(file: &str, name: &str) -> Option<u64> {
     Some(field(Path::new(file), name)? << 10)
 }
 
-/// The memory that this process could still take without the system paging or its cgroup killing it.
-pub fn available_memory() -> u64 {
-    let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let machine = kibibytes("/proc/meminfo", "MemAvailable:");
-    machine.into_iter().chain(cgroup_headroom(Path::new("/sys/fs/cgroup"), &membership)).min().unwrap_or(0)
+/// The memory that the machine could still give without paging.
+pub(crate) fn free_memory() -> u64 {
+    kibibytes("/proc/meminfo", "MemAvailable:").unwrap_or(u64::MAX >> 8)
+}
+
+/// The memory that this process could still take before its cgroup kills it.
+pub(crate) fn quota_left() -> Option<u64> {
+    cgroup_headroom(Path::new("/sys/fs/cgroup"), &fs::read_to_string("/proc/self/cgroup").ok()?)
 }
 
 /// The least room left in this process's memory cgroup or any above it. Cached files do not count as use.

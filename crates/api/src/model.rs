@@ -48,7 +48,7 @@ impl Model {
         self.engine.plan()
     }
 
-    /// False while a model that fits in memory is still being read into it. Requests are served meanwhile.
+    /// False while the model, or as much of it as fits, is still being read into memory. Requests are served meanwhile.
     pub fn is_ready(&self) -> bool {
         self.engine.is_ready()
     }

@@ -42,7 +42,7 @@ impl Engine {
     pub fn open(checkpoint: &Checkpoint, options: Options) -> Result<Self, Error> {
         let decoder = Arc::new(Decoder::open(checkpoint)?);
         let (plan, backend) = device::start(&decoder, &options)?;
-        let (vocabulary, ready) = (decoder.vocabulary(), Arc::new(AtomicBool::new(!plan.resident)));
+        let (vocabulary, ready) = (decoder.vocabulary(), Arc::new(AtomicBool::new(false)));
         let hot_set = options.home.map(|home| hot_set_path(&home, checkpoint));
         let ((commands, inbox), (watching, watch_ended)) = (flume::unbounded(), flume::bounded(0));
 
@@ -57,7 +57,7 @@ impl Engine {
         &self.plan
     }
 
-    /// True once a model that fits is all in memory, and at once for one that does not. Requests need not wait for it.
+    /// True once the expert cache is full, or holds all of a model that fits. Requests need not wait for it.
     pub fn is_ready(&self) -> bool {
         self.ready.load(Relaxed)
     }

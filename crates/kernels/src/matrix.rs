@@ -7,6 +7,7 @@
 use wide::f32x4;
 
 use crate::Format;
+use crate::isa::prefetch;
 
 /// Rows interleaved in one tile.
 pub const TILE_ROWS: usize = crate::isa::LANES;
@@ -44,19 +45,27 @@ impl Shape {
     /// Rearranges consecutive `rows` of the file into `tiles`, filling tiles beyond them with zeros.
     pub fn tile(self, rows: &[u8], tiles: &mut [u8]) {
         let (row_bytes, tile_bytes) = (self.row_bytes(), self.tile_bytes());
-        tiles[rows.len() / tile_bytes * tile_bytes..].fill(0);
+        tiles[rows.len().next_multiple_of(tile_bytes)..].fill(0);
         let block_bytes = self.format.row_bytes(self.format.block_weights().max(RUN));
         let (word_bytes, spare_bytes) = (block_bytes / 4 * 4, block_bytes % 4);
         let spare_is_last = matches!(self.format, Format::Q3_K | Format::Q6_K);
         let (words_at, spare_at) = if spare_is_last { (0, word_bytes) } else { (spare_bytes, 0) };
 
-        for (rows, tile) in rows.chunks(tile_bytes).zip(tiles.chunks_exact_mut(tile_bytes)) {
-            let row_count = rows.len() / row_bytes;
+        let mut last_rows = Vec::new();
+        for (mut rows, tile) in rows.chunks(tile_bytes).zip(tiles.chunks_exact_mut(tile_bytes)) {
+            if rows.len() < tile_bytes {
+                last_rows.extend(rows);
+                last_rows.resize(tile_bytes, 0);
+                rows = &last_rows;
+            }
             for (index, block) in tile.chunks_exact_mut(TILE_ROWS * block_bytes).enumerate() {
+                // The processor does not foresee reads of 16 rows in turn, so the next tile is requested meanwhile.
+                let next_tile = rows.as_ptr_range().end.wrapping_add(index * block.len());
+                (0..block.len()).step_by(64).for_each(|line| prefetch(next_tile.wrapping_add(line)));
                 let source = &rows[index * block_bytes..];
                 let (words, spare) = block.split_at_mut(TILE_ROWS * word_bytes);
-                interleave(&source[words_at..], row_bytes, row_count, words);
-                for row in 0..row_count {
+                interleave(&source[words_at..], row_bytes, words);
+                for row in 0..TILE_ROWS {
                     let from = &source[row * row_bytes + spare_at..];
                     match spare_bytes {
                         1 => spare[row] = from[0],
@@ -70,24 +79,22 @@ impl Shape {
 }
 
 /// Fills `to` with word 0 of each row, then word 1 of each row, and so on. There are at least four words a row.
-fn interleave(rows: &[u8], stride: usize, row_count: usize, to: &mut [u8]) {
+fn interleave(rows: &[u8], stride: usize, to: &mut [u8]) {
     let vectors = to.as_chunks_mut::<{ 4 * TILE_ROWS }>().0;
     let words = vectors.len();
-    let grouped = row_count / 4 * 4;
-    for first_row in (0..grouped).step_by(4) {
-        let rows: [&[u8]; 4] = std::array::from_fn(|row| &rows[(first_row + row) * stride..][..4 * words]);
-        for word in (0..words).step_by(4) {
-            // The last square may overlap the one before it.
-            let word = word.min(words - 4);
-            let square = f32x4::transpose(rows.map(|row| bytemuck::pod_read_unaligned(&row[4 * word..][..16])));
-            for (vector, column) in vectors[word..][..4].iter_mut().zip(square) {
-                vector[4 * first_row..][..16].copy_from_slice(bytemuck::bytes_of(&column));
+    assert!(words >= 4 && rows.len() >= (TILE_ROWS - 1) * stride + 4 * words);
+    for word in (0..words).step_by(4) {
+        // The last squares may overlap those before them.
+        let word = word.min(words - 4);
+        let vectors = &mut vectors[word..][..4];
+        for first in (0..TILE_ROWS).step_by(4) {
+            // SAFETY: the assertion covers every word of every row.
+            let load =
+                |row: usize| unsafe { rows.as_ptr().add(row * stride + 4 * word).cast::<f32x4>().read_unaligned() };
+            let square = f32x4::transpose([load(first), load(first + 1), load(first + 2), load(first + 3)]);
+            for column in 0..4 {
+                vectors[column][4 * first..][..16].copy_from_slice(bytemuck::bytes_of(&square[column]));
             }
-        }
-    }
-    for row in grouped..row_count {
-        for (word, vector) in vectors.iter_mut().enumerate() {
-            vector[4 * row..][..4].copy_from_slice(&rows[row * stride + 4 * word..][..4]);
         }
     }
 }

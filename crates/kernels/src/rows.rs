@@ -1,8 +1,10 @@
 //! Operations on each row of a batch by itself.
 
+use arrayvec::ArrayVec;
+
 use crate::activations::{Activations, FloatRun};
 use crate::disjoint::Disjoint;
-use crate::isa::{Floats, Isa, LANES, kernel, with_isa};
+use crate::isa::{Floats, Isa, LANES, kernel, prefetch, with_isa};
 use crate::{Kernels, RUN};
 
 /// Rows in a task. A batch of no more stays on the calling thread, which is quicker than sharing it out.
@@ -63,18 +65,28 @@ impl Kernels {
     {
         let set = self.set;
         self.update_rows(total, width, |row, total| {
-            for (part, weight) in terms(row) {
-                let (total, part) = (total.as_chunks_mut().0, parts[part * width..][..width].as_chunks().0);
-                with_isa!(set, isa => add_scaled(isa, total, part, weight));
+            let mut terms = terms(row)
+                .into_iter()
+                .map(|(part, weight)| (parts[part * width..][..width].as_chunks().0, weight))
+                .peekable();
+            while terms.peek().is_some() {
+                // Several at a time, so that they come from memory side by side.
+                let terms: ArrayVec<_, 8> = terms.by_ref().take(8).collect();
+                with_isa!(set, isa => add_scaled(isa, total.as_chunks_mut().0, &terms));
             }
         });
     }
 }
 
-fn add_scaled<I: Isa>(isa: I, total: &mut [[f32; LANES]], part: &[[f32; LANES]], weight: f32) {
+fn add_scaled<I: Isa>(isa: I, total: &mut [[f32; LANES]], terms: &[(&[[f32; LANES]], f32)]) {
     kernel!(isa, {
-        for (total, part) in total.iter_mut().zip(part) {
-            Floats::load(isa, part).scale_add(weight, Floats::load(isa, total)).store(total);
+        for (index, total) in total.iter_mut().enumerate() {
+            let mut sum = Floats::load(isa, total);
+            for (part, weight) in terms {
+                prefetch(part.as_ptr().wrapping_add(index + 4).cast());
+                sum = Floats::load(isa, &part[index]).scale_add(*weight, sum);
+            }
+            sum.store(total);
         }
     })
 }

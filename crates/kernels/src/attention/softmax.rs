@@ -49,10 +49,12 @@ fn attend_group<I: Isa, const QUERIES: usize, const VECTORS: usize>(
     let (layout, size, tokens) = (history.layout, history.layout.heads.size, queries[QUERIES - 1].tokens);
     let plane = layout.plane_bytes();
     let last_page = (tokens - 1) / PAGE_TOKENS;
-    let slab = |page: usize| &history.cache[layout.head_offset(history.pages[page], history.head)..][..layout.head_bytes()];
+    let slab =
+        |page: usize| &history.cache[layout.head_offset(history.pages[page], history.head)..][..layout.head_bytes()];
     // The planes at `offset` in the slabs of a span's pages. Past the last page come the next head's, for the next task.
     let planes = |first_page: usize, offset: usize| {
-        let (first_page, offset) = if first_page > last_page { (0, offset + layout.head_bytes()) } else { (first_page, offset) };
+        let (first_page, offset) =
+            if first_page > last_page { (0, offset + layout.head_bytes()) } else { (first_page, offset) };
         let starts = std::array::from_fn(|page| slab(last_page.min(first_page + page)).as_ptr().wrapping_add(offset));
         Ahead { starts, pages: SPAN_PAGES.min(last_page + 1 - first_page), page: 0, offset: 0 }
     };
@@ -127,7 +129,8 @@ impl Ahead {
         for line in 0..bytes.div_ceil(64) {
             prefetch(self.starts[self.page % SPAN_PAGES].wrapping_add(self.offset + 64 * line));
         }
-        (self.page, self.offset) = if self.page + 1 < self.pages { (self.page + 1, self.offset) } else { (0, self.offset + bytes) };
+        (self.page, self.offset) =
+            if self.page + 1 < self.pages { (self.page + 1, self.offset) } else { (0, self.offset + bytes) };
     }
 }
 
@@ -205,7 +208,9 @@ impl Plane<'_> {
             for vector in 0..VECTORS {
                 let elements = load_elements::<I, BYTES>(isa, &elements[vector * LANES * BYTES..]);
                 for query in 0..QUERIES {
-                    totals[query][vector] = elements.scale_add(factors[query][row], totals[query][vector]);
+                    // SAFETY: every query has `rows` factors, as asserted.
+                    let factor = unsafe { *factors[query].get_unchecked(row) };
+                    totals[query][vector] = elements.scale_add(factor, totals[query][vector]);
                 }
             }
         }

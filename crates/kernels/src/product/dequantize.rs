@@ -1,6 +1,7 @@
 //! Reading one row of a tiled matrix back, for embeddings.
 
-use super::quantized::{Panel, panel_sources, unpack_panel};
+use super::Panel;
+use super::quantized::{panel_sources, unpack_panel};
 use crate::isa::{Isa, LANES, kernel, with_isa};
 use crate::unpack::{Block, Codes, Unpack, UnpackFloats, with_unpacker};
 use crate::{Kernels, Matrix, RUN, TILE_ROWS};

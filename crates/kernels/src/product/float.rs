@@ -1,55 +1,117 @@
 //! Products of float weights and inputs. An output is one chain of fused multiply-adds in column order.
 
-use std::ops::Range;
-
-use super::quantized::Panel;
-use super::{PREFETCH_BYTES, Strip};
-use crate::activations::FloatRun;
+use super::{PREFETCH_BYTES, Panel, Strip};
 use crate::isa::{Floats, Isa, LANES, kernel, prefetch};
-use crate::unpack::{Block, UnpackFloats};
+use crate::unpack::{Block, F32, UnpackFloats};
 
-pub(super) fn multiply<I: Isa, F: UnpackFloats>(isa: I, strip: Strip, _: &mut Panel, out: &mut [FloatRun]) {
-    let rows = out.len();
+/// Pairs of columns in a panel.
+const PANEL_PAIRS: usize = 128;
+
+pub(super) fn multiply<I: Isa, F: UnpackFloats>(isa: I, strip: &mut Strip, panel: &mut Panel) {
     // Enough chains must run side by side to hide their latency: both tiles for few rows, one for many.
-    for first in (0..rows).step_by(6) {
-        match rows - first {
-            1 => chains::<I, F, 2, 1>(isa, strip, first..rows, out),
-            2 => chains::<I, F, 2, 2>(isa, strip, first..rows, out),
-            3 => chains::<I, F, 1, 3>(isa, strip, first..rows, out),
-            4 => chains::<I, F, 1, 4>(isa, strip, first..rows, out),
-            5 => chains::<I, F, 1, 5>(isa, strip, first..rows, out),
-            _ => chains::<I, F, 1, 6>(isa, strip, first..first + 6, out),
+    let tiles = strip.tiles;
+    let whole = |half: usize| Columns { weights: [tiles[half]], first_half: half, first_pair: 0, ahead: None };
+    let both = Columns { weights: tiles, first_half: 0, first_pair: 0, ahead: None };
+    match strip.rows.len() {
+        1 => _ = both.pass::<I, F, 1>(isa, strip, 0),
+        2 => _ = both.pass::<I, F, 2>(isa, strip, 0),
+        3 => (0..2).for_each(|half| _ = whole(half).pass::<I, F, 3>(isa, strip, 0)),
+        4 => (0..2).for_each(|half| _ = whole(half).pass::<I, F, 4>(isa, strip, 0)),
+        // More rows share the work of unpacking.
+        _ => {
+            for (half, tile) in tiles.into_iter().enumerate() {
+                for (first_pair, source) in (0..).step_by(PANEL_PAIRS).zip(tile.chunks(PANEL_PAIRS * pair_bytes::<F>()))
+                {
+                    let weights = [unpack_panel::<I, F>(isa, source, panel)];
+                    multiply_panel(isa, strip, Columns { weights, first_half: half, first_pair, ahead: None }, source);
+                }
+            }
         }
     }
 }
 
-/// Multiplies the strip by `ROWS` input rows, `TILES` tiles at a time.
-fn chains<I: Isa, F: UnpackFloats, const TILES: usize, const ROWS: usize>(
-    isa: I,
-    strip: Strip,
-    rows: Range<usize>,
-    out: &mut [FloatRun],
-) {
-    let inputs: [&[[f32; 2]]; ROWS] =
-        std::array::from_fn(|row| bytemuck::cast_slice(strip.input.floats(strip.rows[rows.start + row])));
-    let out = &mut out[rows];
+const fn pair_bytes<F: UnpackFloats>() -> usize {
+    2 * F::BYTES * LANES
+}
+
+/// Converts pairs of columns to `F32`.
+fn unpack_panel<'a, I: Isa, F: UnpackFloats>(isa: I, pairs: &[u8], panel: &'a mut Panel) -> &'a [u8] {
+    let panel = &mut panel[..pairs.len() / F::BYTES * F32::BYTES];
+    let unpacked = panel.chunks_exact_mut(pair_bytes::<F32>());
     kernel!(isa, {
-        let (block_bytes, pairs) = (2 * F::BYTES * LANES, inputs[0].len());
-        assert!(strip.tiles.iter().all(|tile| tile.len() == pairs * block_bytes));
-        for first_tile in (0..2).step_by(TILES) {
-            let mut totals = [[Floats::splat(isa, 0.0); TILES]; ROWS];
+        for (bytes, unpacked) in pairs.chunks_exact(pair_bytes::<F>()).zip(unpacked) {
+            let [first, second] = F::unpack(Block { isa, bytes });
+            first.as_words().store(unpacked);
+            second.as_words().store(&mut unpacked[4 * LANES..]);
+        }
+    });
+    panel
+}
+
+#[inline(never)]
+fn multiply_panel<I: Isa>(isa: I, strip: &mut Strip, mut panel: Columns<1>, source: &[u8]) {
+    let (rows, pairs, most) =
+        (strip.rows.len(), panel.weights[0].len() / pair_bytes::<F32>(), if I::PASS_ROWS >= 8 { 12 } else { 6 });
+    // The next panel's weights follow this one's, and arrive from memory while this one is multiplied.
+    let (mut next, step, mut first) =
+        (source.as_ptr_range().end, source.len().div_ceil(pairs * rows.div_ceil(most)), 0);
+    while first < rows {
+        panel.ahead = Some((next, step));
+        next = next.wrapping_add(pairs * step);
+        first += match rows - first {
+            12.. if const { I::PASS_ROWS >= 8 } => panel.pass::<I, F32, 12>(isa, strip, first),
+            6 | 9.. => panel.pass::<I, F32, 6>(isa, strip, first),
+            5 => panel.pass::<I, F32, 5>(isa, strip, first),
+            4.. => panel.pass::<I, F32, 4>(isa, strip, first),
+            3 => panel.pass::<I, F32, 3>(isa, strip, first),
+            _ => panel.pass::<I, F32, 1>(isa, strip, first),
+        };
+    }
+}
+
+/// Some columns of `TILES` tiles of a strip.
+#[derive(Clone, Copy)]
+struct Columns<'a, const TILES: usize> {
+    weights: [&'a [u8]; TILES],
+    first_half: usize,
+    first_pair: usize,
+    /// What to request from memory, and how far to go on for each pair, if not the weights themselves.
+    ahead: Option<(*const u8, usize)>,
+}
+
+impl<const TILES: usize> Columns<'_, TILES> {
+    /// Continues the chains of `ROWS` input rows, from the row `first` on, and returns `ROWS`.
+    fn pass<I: Isa, F: UnpackFloats, const ROWS: usize>(self, isa: I, strip: &mut Strip, first: usize) -> usize {
+        kernel!(isa, {
+            let pairs = self.weights[0].len() / pair_bytes::<F>();
+            let (mut inputs, mut totals) = ([&[][..]; ROWS], [[Floats::splat(isa, 0.0); TILES]; ROWS]);
+            for row in 0..ROWS {
+                let input: &[[f32; 2]] = bytemuck::cast_slice(strip.input.floats(strip.rows[first + row]));
+                inputs[row] = &input[self.first_pair..][..pairs];
+                for tile in 0..TILES {
+                    if self.first_pair > 0 {
+                        totals[row][tile] = Floats::load(isa, strip.result(first + row, self.first_half + tile));
+                    }
+                }
+            }
+            let mut ahead = [(std::ptr::null(), 0); TILES];
+            for tile in 0..TILES {
+                assert!(self.weights[tile].len() == pairs * pair_bytes::<F>());
+                ahead[tile] =
+                    self.ahead.unwrap_or((self.weights[tile].as_ptr().wrapping_add(PREFETCH_BYTES), pair_bytes::<F>()));
+            }
             for pair in 0..pairs {
                 for tile in 0..TILES {
-                    let at = pair * block_bytes;
-                    // SAFETY: the tile's length was checked above.
-                    let bytes = unsafe { strip.tiles[first_tile + tile].get_unchecked(at..at + block_bytes) };
-                    for line in 0..block_bytes / 64 {
-                        prefetch(bytes.as_ptr().wrapping_add(PREFETCH_BYTES + 64 * line));
-                    }
+                    prefetch(ahead[tile].0);
+                    ahead[tile].0 = ahead[tile].0.wrapping_add(ahead[tile].1);
+                    // SAFETY: the tile's length was asserted above.
+                    let bytes = unsafe {
+                        self.weights[tile].get_unchecked(pair * pair_bytes::<F>()..(pair + 1) * pair_bytes::<F>())
+                    };
                     let weights = F::unpack(Block { isa, bytes });
                     for column in 0..2 {
                         for row in 0..ROWS {
-                            // SAFETY: all rows of an input are equally long.
+                            // SAFETY: each input was cut to `pairs` above.
                             let input = unsafe { inputs[row].get_unchecked(pair)[column] };
                             totals[row][tile] = weights[column].scale_add(input, totals[row][tile]);
                         }
@@ -58,9 +120,10 @@ fn chains<I: Isa, F: UnpackFloats, const TILES: usize, const ROWS: usize>(
             }
             for row in 0..ROWS {
                 for tile in 0..TILES {
-                    totals[row][tile].store(&mut out[row][first_tile + tile]);
+                    totals[row][tile].store(strip.result(first + row, self.first_half + tile));
                 }
             }
-        }
-    })
+        });
+        ROWS
+    }
 }

@@ -9,7 +9,7 @@ mod quantized;
 
 use bytemuck::Zeroable;
 
-use crate::activations::{Activations, FloatRun};
+use crate::activations::Activations;
 use crate::disjoint::Disjoint;
 use crate::isa::{Floats, InstructionSet, Isa, LANES, kernel, with_isa};
 use crate::unpack::with_unpacker;
@@ -55,38 +55,41 @@ pub struct Product<'a, W = Matrix<'a>> {
     pub rows: &'a [u32],
 }
 
+/// Part of a tile, unpacked. It stays in the first-level cache while every input row passes over it.
+type Panel = [u8; 24 << 10];
+
 /// A thread's own memory.
 #[derive(Zeroable)]
 #[repr(C, align(64))]
 pub(crate) struct Workspace {
-    panel: quantized::Panel,
-    /// A strip's results for each input row; twice, for gated products.
-    strips: [[FloatRun; BLOCK_ROWS]; 2],
+    panel: Panel,
+    /// For gated products: the gate's two tiles of results for each input row, and the up matrix's.
+    halves: [[[f32; LANES]; BLOCK_ROWS]; 4],
 }
 
-/// One task's operands.
-#[derive(Clone, Copy)]
+/// Two tiles, the input rows to multiply them by, and where the results go.
 struct Strip<'a> {
     tiles: [&'a [u8]; 2],
     input: &'a Activations<'a>,
     rows: &'a [u32],
     pass_rows: usize,
+    results: &'a Disjoint<'a, [f32; LANES]>,
+    /// Where in `results` each tile's vector for the first input row goes, and the distance to the next row's.
+    first_results: [usize; 2],
+    result_stride: usize,
 }
 
-fn multiply_strip(
-    set: InstructionSet,
-    format: Format,
-    tiles: [&[u8]; 2],
-    task: &Task,
-    panel: &mut quantized::Panel,
-    out: &mut [FloatRun],
-) {
-    use {float::multiply as float, quantized::multiply as quantized};
-    let (strip, out) = (
-        Strip { tiles, input: task.input, rows: task.rows, pass_rows: task.tiling.pass_rows.max(1) },
-        &mut out[..task.rows.len()],
-    );
-    with_isa!(set, isa => with_unpacker!(format, float, quantized, (isa, strip, panel, out)))
+impl Strip<'_> {
+    #[inline(always)]
+    fn result(&mut self, row: usize, half: usize) -> &mut [f32; LANES] {
+        // SAFETY: the strips that are multiplied at one time have different tiles or different input rows.
+        unsafe { &mut self.results.part(self.first_results[half] + row * self.result_stride, 1)[0] }
+    }
+
+    fn multiply(&mut self, set: InstructionSet, format: Format, panel: &mut Panel) {
+        use {float::multiply as float, quantized::multiply as quantized};
+        with_isa!(set, isa => with_unpacker!(format, float, quantized, (isa, self, panel)))
+    }
 }
 
 struct Task<'a> {
@@ -98,6 +101,19 @@ struct Task<'a> {
     first_output: usize,
     strips: usize,
     tiling: Tiling,
+}
+
+impl<'a> Task<'a> {
+    fn strip(
+        &self,
+        tiles: [&'a [u8]; 2],
+        results: &'a Disjoint<[f32; LANES]>,
+        first_results: [usize; 2],
+        result_stride: usize,
+    ) -> Strip<'a> {
+        let Self { input, rows, .. } = *self;
+        Strip { tiles, input, rows, pass_rows: self.tiling.pass_rows.max(1), results, first_results, result_stride }
+    }
 }
 
 /// How one product is cut into tasks.
@@ -115,17 +131,11 @@ impl Kernels {
     pub fn multiply(&mut self, products: &[Product], input: &Activations, output: &mut [f32]) {
         let (set, output) = (self.set, Disjoint::<[f32; LANES]>::new(bytemuck::cast_slice_mut(output)));
         let parts = products.iter().map(|product| (product.weights, product.rows));
-        self.for_each_task(parts, input, |task, Workspace { panel, strips: [results, _] }| {
+        self.for_each_task(parts, input, |task, workspace| {
             let (matrix, tiles) = (products[task.product].weights, [task.strip, task.strips + task.strip]);
-            multiply_strip(set, matrix.shape().format, tiles.map(|tile| matrix.tile(tile)), task, panel, results);
-            for (row, result) in results[..task.rows.len()].iter().enumerate() {
-                for half in 0..2 {
-                    // SAFETY: tasks have outputs of their own.
-                    unsafe {
-                        output.part(2 * (task.first_output + row * task.strips) + tiles[half], 1)[0] = result[half]
-                    };
-                }
-            }
+            let first_results = tiles.map(|tile| 2 * task.first_output + tile);
+            let mut strip = task.strip(tiles.map(|tile| matrix.tile(tile)), &output, first_results, 2 * task.strips);
+            strip.multiply(set, matrix.shape().format, &mut workspace.panel);
         });
     }
 
@@ -136,25 +146,21 @@ impl Kernels {
         assert!(products.iter().flat_map(|product| product.weights).all(fits));
         let (set, writer) = (self.set, &output.writer());
         let parts = products.iter().map(|product| (product.weights[0], product.rows));
-        self.for_each_task(parts, input, |task, Workspace { panel, strips }| {
-            let matrices = products[task.product].weights;
+        self.for_each_task(parts, input, |task, Workspace { panel, halves }| {
+            let (matrices, results) = (products[task.product].weights, Disjoint::new(halves.as_flattened_mut()));
             // A strip is a tile of each matrix if their formats allow it, and otherwise both tiles of one.
             let alike = matrices[0].shape().format == matrices[1].shape().format;
-            let place = move |matrix: usize, tile: usize| if alike { (tile, matrix) } else { (matrix, tile) };
-            for (strip, results) in strips.iter_mut().enumerate() {
-                let tiles = [0, 1]
-                    .map(|half| place(strip, half))
-                    .map(|(matrix, tile)| matrices[matrix].tile(2 * task.strip + tile));
-                multiply_strip(set, matrices[strip].shape().format, tiles, task, panel, results);
+            for strip in if alike { [[0, 2], [1, 3]] } else { [[0, 1], [2, 3]] } {
+                let tiles = strip.map(|half| matrices[half / 2].tile(2 * task.strip + half % 2));
+                let format = matrices[strip[0] / 2].shape().format;
+                task.strip(tiles, &results, strip.map(|half| half * BLOCK_ROWS), 1).multiply(set, format, panel);
             }
-            let strips = &*strips;
+            let halves = &*halves;
             with_isa!(set, isa => kernel!(isa, {
                 for row in 0..task.rows.len() {
                     let mut values = [Floats::splat(isa, 0.0); 2];
                     for tile in 0..2 {
-                        let (gate, up) = (place(0, tile), place(1, tile));
-                        let gate = Floats::load(isa, &strips[gate.0][row][gate.1]);
-                        values[tile] = gate.silu() * Floats::load(isa, &strips[up.0][row][up.1]);
+                        values[tile] = Floats::load(isa, &halves[tile][row]).silu() * Floats::load(isa, &halves[2 + tile][row]);
                     }
                     // SAFETY: tasks have outputs of their own.
                     unsafe { writer.write(task.first_output / task.strips + row, task.strip, values) };

@@ -6,60 +6,59 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::{PREFETCH_BYTES, Strip};
-use crate::activations::{CodeRun, FloatRun};
+use super::{PREFETCH_BYTES, Panel, Strip};
+use crate::activations::CodeRun;
 use crate::isa::{Floats, Isa, LANES, Words, kernel, prefetch, unroll};
 use crate::unpack::{Block, Codes, Sink, Unpack};
 
 const VECTOR_BYTES: usize = 4 * LANES;
 
-/// Runs in a panel, which stays in the first-level cache while every input row passes over it.
-const PANEL_RUNS: usize = 32;
+/// Runs in a panel. Each has eight vectors of codes, and a vector of scales and one of offsets for each group.
+const PANEL_RUNS: usize = size_of::<Panel>() / (12 * VECTOR_BYTES);
 
-/// Part of a tile, unpacked: for each run, eight vectors of codes and each group's scales and offsets.
-pub(super) type Panel = [u8; PANEL_RUNS * 12 * VECTOR_BYTES];
-
-pub(super) fn multiply<I: Isa, F: Unpack>(isa: I, strip: Strip, panel: &mut Panel, out: &mut [FloatRun]) {
-    out.fill([[0.0; LANES]; 2]);
+pub(super) fn multiply<I: Isa, F: Unpack>(isa: I, strip: &mut Strip, panel: &mut Panel) {
     // The reference takes one path only, which halves its code.
     if const { I::PASS_ROWS > 1 } {
-        match out.len() {
-            1 => return multiply_directly::<I, F, 1>(isa, strip, out),
-            2 => return multiply_directly::<I, F, 2>(isa, strip, out),
-            3 => return multiply_directly::<I, F, 3>(isa, strip, out),
+        match strip.rows.len() {
+            1 => return multiply_directly::<I, F, 1>(isa, strip),
+            2 => return multiply_directly::<I, F, 2>(isa, strip),
+            3 => return multiply_directly::<I, F, 3>(isa, strip),
             _ => {}
         }
     }
     // More rows share the work of unpacking.
     for (half, tile) in strip.tiles.into_iter().enumerate() {
-        for (first_run, blocks) in panel_sources::<F>(tile) {
-            let panel = unpack_panel::<I, F>(isa, blocks, panel);
-            multiply_panel::<I, F::Codes>(isa, PanelPass { strip, half, first_run, panel, source: blocks }, out);
+        for (first_run, source) in panel_sources::<F>(tile) {
+            let panel = unpack_panel::<I, F>(isa, source, panel);
+            multiply_panel::<I, F::Codes>(isa, strip, &PanelPass { half, first_run, panel, source });
         }
     }
 }
 
 /// Unpacks straight into the dot products, a block of each tile in turn.
-fn multiply_directly<I: Isa, F: Unpack, const ROWS: usize>(isa: I, strip: Strip, out: &mut [FloatRun]) {
+fn multiply_directly<I: Isa, F: Unpack, const ROWS: usize>(isa: I, strip: &mut Strip) {
     kernel!(isa, {
-        let (block_bytes, out) = (F::BYTES * LANES, &mut out[..ROWS]);
-        let blocks = strip.tiles[0].len() / block_bytes;
+        let (block_bytes, tiles) = (F::BYTES * LANES, strip.tiles);
+        let blocks = tiles[0].len() / block_bytes;
         let mut dots = Dots::<I, F::Codes, _, ROWS>::new(isa, strip, 0, 0..blocks * F::RUNS, Ahead::<F>::of(&[]));
+        let mut totals = [dots.totals; 2];
         for step in 0..2 * blocks {
             let (block, half) = (step / 2, step % 2);
-            let bytes = &strip.tiles[half][block * block_bytes..][..block_bytes];
-            (dots.run, dots.ahead) = (block * F::RUNS, Ahead::of(bytes));
-            dots.resume(out, half);
+            let bytes = &tiles[half][block * block_bytes..][..block_bytes];
+            (dots.run, dots.ahead, dots.totals) = (block * F::RUNS, Ahead::of(bytes), totals[half]);
             F::unpack(Block { isa, bytes }, &mut dots);
-            dots.suspend(out, half);
+            totals[half] = dots.totals;
+        }
+        for row in 0..ROWS {
+            for half in 0..2 {
+                totals[half][row].store(strip.result(row, half));
+            }
         }
     })
 }
 
 /// A panel, and where it belongs in a strip.
-#[derive(Clone, Copy)]
 struct PanelPass<'a> {
-    strip: Strip<'a>,
     half: usize,
     first_run: usize,
     panel: &'a [u8],
@@ -68,18 +67,18 @@ struct PanelPass<'a> {
 }
 
 #[inline(never)]
-fn multiply_panel<I: Isa, C: Codes>(isa: I, pass: PanelPass, out: &mut [FloatRun]) {
-    let runs = pass.panel.len() / (Unpacked::<C>::BYTES * LANES);
+fn multiply_panel<I: Isa, C: Codes>(isa: I, strip: &mut Strip, pass: &PanelPass) {
+    let (runs, rows) = (pass.panel.len() / (Unpacked::<C>::BYTES * LANES), strip.rows.len());
     // The next panel's blocks follow this one's, and arrive from memory while this one is multiplied.
-    let requests = Spread::PER_RUN * runs * out.len().div_ceil(pass.strip.pass_rows);
-    let (mut ahead, mut first) = (Spread { next: pass.source.as_ptr_range().end, step: pass.source.len().div_ceil(requests) }, 0);
-    while first < out.len() {
-        first += match (out.len() - first).min(pass.strip.pass_rows) {
-            8.. if const { I::PASS_ROWS >= 8 } => pass_over::<I, C, 8>(isa, &pass, first, &mut ahead, out),
-            4.. => pass_over::<I, C, 4>(isa, &pass, first, &mut ahead, out),
-            3.. if out.len() - first != 4 => pass_over::<I, C, 3>(isa, &pass, first, &mut ahead, out),
-            2.. => pass_over::<I, C, 2>(isa, &pass, first, &mut ahead, out),
-            _ => pass_over::<I, C, 1>(isa, &pass, first, &mut ahead, out),
+    let step = pass.source.len().div_ceil(Spread::PER_RUN * runs * rows.div_ceil(strip.pass_rows));
+    let (mut ahead, mut first) = (Spread { next: pass.source.as_ptr_range().end, step }, 0);
+    while first < rows {
+        first += match (rows - first).min(strip.pass_rows) {
+            8.. if const { I::PASS_ROWS >= 8 } => pass_over::<I, C, 8>(isa, strip, pass, first, &mut ahead),
+            4.. => pass_over::<I, C, 4>(isa, strip, pass, first, &mut ahead),
+            3.. if rows - first != 4 => pass_over::<I, C, 3>(isa, strip, pass, first, &mut ahead),
+            2.. => pass_over::<I, C, 2>(isa, strip, pass, first, &mut ahead),
+            _ => pass_over::<I, C, 1>(isa, strip, pass, first, &mut ahead),
         };
     }
 }
@@ -87,20 +86,26 @@ fn multiply_panel<I: Isa, C: Codes>(isa: I, pass: PanelPass, out: &mut [FloatRun
 /// Continues the sums of `ROWS` input rows, from the row `first` on, and returns `ROWS`.
 fn pass_over<I: Isa, C: Codes, const ROWS: usize>(
     isa: I,
+    strip: &mut Strip,
     pass: &PanelPass,
     first: usize,
     ahead: &mut Spread,
-    out: &mut [FloatRun],
 ) -> usize {
     kernel!(isa, {
-        let (runs, out) = (pass.panel.chunks_exact(Unpacked::<C>::BYTES * LANES), &mut out[first..][..ROWS]);
+        let runs = pass.panel.chunks_exact(Unpacked::<C>::BYTES * LANES);
         let mut dots =
-            Dots::<I, C, _, ROWS>::new(isa, pass.strip, first, pass.first_run..pass.first_run + runs.len(), *ahead);
-        dots.resume(out, pass.half);
+            Dots::<I, C, _, ROWS>::new(isa, strip, first, pass.first_run..pass.first_run + runs.len(), *ahead);
+        if pass.first_run > 0 {
+            for row in 0..ROWS {
+                dots.totals[row] = Floats::load(isa, strip.result(first + row, pass.half));
+            }
+        }
         for bytes in runs {
             Unpacked::<C>::unpack(Block { isa, bytes }, &mut dots);
         }
-        dots.suspend(out, pass.half);
+        for row in 0..ROWS {
+            dots.totals[row].store(strip.result(first + row, pass.half));
+        }
         *ahead = dots.ahead;
     });
     ROWS
@@ -177,27 +182,13 @@ impl<'a, I: Isa, C: Codes, P, const ROWS: usize> Dots<'a, I, C, P, ROWS> {
 
     /// For `runs` of the strip's rows from `first` on.
     #[inline(always)]
-    fn new(isa: I, strip: Strip<'a>, first: usize, runs: Range<usize>, ahead: P) -> Self {
+    fn new(isa: I, strip: &Strip<'a>, first: usize, runs: Range<usize>, ahead: P) -> Self {
         let (mut inputs, zero) = ([&[][..]; ROWS], Words::splat(isa, 0));
         for row in 0..ROWS {
             inputs[row] = &strip.input.codes(strip.rows[first + row])[runs.clone()];
         }
         let totals = [zero.as_floats(); ROWS];
         Self { isa, inputs, run: 0, ahead, narrow: [zero; ROWS], wide: [zero; ROWS], totals, codes: PhantomData }
-    }
-
-    #[inline(always)]
-    fn resume(&mut self, out: &[FloatRun], half: usize) {
-        for row in 0..ROWS {
-            self.totals[row] = Floats::load(self.isa, &out[row][half]);
-        }
-    }
-
-    #[inline(always)]
-    fn suspend(&self, out: &mut [FloatRun], half: usize) {
-        for row in 0..ROWS {
-            self.totals[row].store(&mut out[row][half]);
-        }
     }
 
     #[inline(always)]

@@ -107,7 +107,7 @@ impl Store {
                 self.cache.fetch.guessed.push(id);
             }
         }
-        self.start_warming();
+        self.start_warming(false);
     }
 
     /// Stops reading the guesses that nobody has requested.

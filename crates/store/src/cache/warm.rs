@@ -17,25 +17,27 @@ impl Store {
         if self.cache.entries.is_empty() { Ok(()) } else { self.cache.heat.save(path) }
     }
 
-    /// Lines up every expert for warming if all fit, and otherwise those that have been used.
+    /// Lines up every expert for warming, hottest first.
     pub fn plan_warming(&mut self) {
-        let (all_fit, cache) = (self.has_spare(0), &mut self.cache);
-        cache.to_warm.clear();
-        cache.to_warm.extend((0..cache.entries.len()).filter(|&id| all_fit || cache.heat.of(id) > 0.0));
+        let cache = &mut self.cache;
+        cache.to_warm = (0..cache.entries.len()).collect();
         cache.to_warm.make_contiguous().sort_by(|&a, &b| cache.heat.of(b).total_cmp(&cache.heat.of(a)));
     }
 
     /// Carries on warming between forward passes, waiting for one expert at most. Returns false when it is done.
     pub fn warm(&mut self) -> bool {
         self.drop_requests();
-        self.start_warming();
+        self.start_warming(true);
         self.collect(true).is_some()
     }
 
-    pub(super) fn start_warming(&mut self) {
+    /// An expert that has never been used is worth the machine's idle time, and more only if all experts fit.
+    pub(super) fn start_warming(&mut self, idle: bool) {
         while self.cache.loading < LOADS_AT_ONCE / 2
-            && let Some(id) = self.cache.to_warm.pop_front()
+            && let Some(&id) = self.cache.to_warm.front()
+            && (idle || self.cache.heat.of(id) > 0.0 || self.has_spare(0))
         {
+            self.cache.to_warm.pop_front();
             if self.cache.entries[id].place == Place::Disk && !self.start_load(id, Urgency::Warm) {
                 self.cache.to_warm.clear();
             }

@@ -24,7 +24,11 @@ pub struct Region {
 impl Region {
     /// An empty region that may grow to `capacity` bytes.
     pub fn new(capacity: usize) -> Result<Self, Error> {
-        let granule = Self::granule(capacity);
+        Self::with_granule(capacity, Self::granule(capacity))
+    }
+
+    /// The same, with the [`Region::granule`] of another capacity.
+    pub fn with_granule(capacity: usize, granule: usize) -> Result<Self, Error> {
         let mapping = MmapOptions::new().len(capacity + 2 * granule).no_reserve_swap().map_anon();
         let mapping = MmapRaw::from(mapping.map_err(Error::refused("address space"))?);
         system::place_pages(&mapping, granule == HUGE_PAGE);

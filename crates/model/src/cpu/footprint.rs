@@ -43,14 +43,13 @@ pub struct Footprint {
     pub dense: usize,
     pub experts: ExpertSizes,
     pub page: usize,
+    /// The unit in which KV and scratch grow, so that each may take this much more than it holds.
+    pub(super) granule: usize,
     least_scratch: usize,
     /// The rows of an efficient batch when all weights are in memory, and their scratch.
     resident_rows: usize,
     resident_scratch: usize,
 }
-
-/// Regions grow by huge pages, so each may take this much more than it holds.
-pub(super) const ROUNDING: usize = 2 << 20;
 
 impl Footprint {
     pub fn new(decoder: &Decoder, settings: &Settings) -> Self {
@@ -68,6 +67,7 @@ impl Footprint {
             dense: Region::footprint(decoder.dense_bytes()),
             experts,
             page: decoder.kv_layouts(settings.kv_format)[0].page_bytes,
+            granule: Region::granule(decoder.dense_bytes() + experts.all),
             least_scratch: Sizes { decoder, rows: FEWEST_ROWS }.total(),
             resident_rows,
             resident_scratch: Sizes { decoder, rows: resident_rows }.total(),
@@ -76,7 +76,7 @@ impl Footprint {
 
     /// What no budget can do without, before keys, values and scratch.
     fn fixed(&self) -> usize {
-        self.overhead + self.dense + self.experts.least + 2 * ROUNDING
+        self.overhead + self.dense + self.experts.least + 2 * self.granule
     }
 
     /// The smallest budget in which a sequence can have `context` tokens.

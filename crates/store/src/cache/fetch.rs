@@ -60,7 +60,18 @@ impl Store {
 
     /// Waits until a requested expert is in memory, then offers each one that is to `take`, which must accept the first.
     /// Those it accepts stay in memory until the store is next changed. Returns false once all have been taken.
-    pub fn take_ready(&mut self, mut take: impl FnMut(usize) -> bool) -> Result<bool, Error> {
+    pub fn take_ready(&mut self, take: impl FnMut(usize) -> bool) -> Result<bool, Error> {
+        // Other reads may have failed with this one, and must not fail the next request too.
+        self.wait_and_offer(take).inspect_err(|_| self.settle())
+    }
+
+    /// Forgets every request, and waits until nothing is being read.
+    pub(super) fn settle(&mut self) {
+        self.drop_requests();
+        while self.collect(true).is_some() {}
+    }
+
+    fn wait_and_offer(&mut self, mut take: impl FnMut(usize) -> bool) -> Result<bool, Error> {
         loop {
             while let Some(result) = self.collect(false) {
                 result?;

@@ -233,8 +233,7 @@ impl Store {
         if self.ledger.can_afford(bytes) {
             return;
         }
-        self.drop_requests();
-        while self.collect(true).is_some() {}
+        self.settle();
         while !self.ledger.can_afford(bytes) {
             let Some((shelf, slot, _)) = self.cache.coldest_to_give_up() else { return };
             self.cache.evict(shelf, slot);

@@ -160,3 +160,6 @@ impl Scheduler {
         });
     }
 }
+
+#[cfg(test)]
+mod tests;

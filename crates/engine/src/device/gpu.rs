@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use rufous_gpu::{Budget, Device, Footprint, Gpu, check_formats, hardware};
 use rufous_model::Decoder;
+use rufous_store::system::Ceiling;
 
 use super::trial::Trial;
 use super::{Started, start_cpu};
-use crate::plan::{Room, usable_memory};
-use crate::{Error, Options};
+use crate::plan::Room;
+use crate::{Error, Options, pressure};
 
 /// A driver takes several hundred megabytes, and may not give them back, so a smaller budget is left to the CPU.
 const LEAST_RAM_TO_TRY: u64 = 1 << 30;
@@ -40,7 +41,8 @@ fn start_on(device: &Device, decoder: &Arc<Decoder>, options: &Options) -> Resul
 pub(super) fn start_if_faster(decoder: &Arc<Decoder>, options: &Options) -> Option<Started> {
     let hardware = hardware().filter(|_| check_formats(decoder).is_ok())?;
     let verdict = Verdict::new(&hardware, decoder, options);
-    if usable_memory().min(options.ram.unwrap_or(u64::MAX)) < LEAST_RAM_TO_TRY || verdict.is(CPU) {
+    let ram = pressure::largest_budget(Ceiling::now()).min(options.ram.unwrap_or(u64::MAX));
+    if ram < LEAST_RAM_TO_TRY || verdict.is(CPU) {
         return None;
     }
     let device = Device::open().ok().filter(|device| !device.is_software())?;

@@ -25,7 +25,7 @@ use crate::stopwatch::Stopwatch;
 use crate::{Budget, Device, KernelTime, check_formats};
 
 /// The most layers of a narrow batch in one submission.
-const LAYERS_PER_SUBMISSION: usize = 8;
+const LAYERS_PER_SUBMISSION: usize = 3;
 
 pub struct Gpu {
     decoder: Arc<Decoder>,
@@ -93,7 +93,7 @@ impl Work {
             if let Some(earlier) = self.last_layer.replace(self.recorder.submit()?) {
                 self.recorder.device.wait(earlier)?;
             }
-        } else if layer.is_power_of_two() || (layer > 0 && layer.is_multiple_of(LAYERS_PER_SUBMISSION)) {
+        } else if layer % LAYERS_PER_SUBMISSION == 1 {
             // The device starts on the first layers while the rest are being encoded.
             self.recorder.submit()?;
         }
@@ -186,7 +186,10 @@ impl Backend for Gpu {
     }
 
     fn attend(&mut self, layer: usize, _block: &Attention, _batch: &Batch) -> Result<(), Error> {
-        self.work.pace(layer)?;
+        // Streamed experts make the host wait in every layer anyway.
+        if self.placement.is_resident {
+            self.work.pace(layer)?;
+        }
         self.blocks.attention[layer].record(self.work.pass(), self.kv.layer(layer));
         Ok(())
     }

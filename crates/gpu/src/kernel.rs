@@ -57,10 +57,11 @@ impl Kernel {
         self.pipeline.get_or_init(|| {
             let label = Some(self.name);
             let source = wgpu::ShaderSource::Wgsl(self.source.0.as_str().into());
+            // With the checks that wgpu would add, prefill takes three times as long.
             let checks = wgpu::ShaderRuntimeChecks::unchecked();
             #[allow(unsafe_code)]
-            // SAFETY: loops end after counts, and indices stay within sizes, that come from the model's shapes and from
-            // a batch that was checked against them. No index or divisor depends on the value of a weight.
+            // SAFETY: loop counts, indices and divisors come from the model's shapes, from a batch that was checked
+            // against them, and from choices of experts, which are real whatever the weights are.
             let module = unsafe {
                 device.raw.create_shader_module_trusted(wgpu::ShaderModuleDescriptor { label, source }, checks)
             };

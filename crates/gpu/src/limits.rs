@@ -44,7 +44,7 @@ impl Limits {
         let upload = median(3, || {
             let chunks = bytemuck::cast_slice(&noise).chunks(Staging::USUAL_BYTES);
             for (bytes, offset) in chunks.zip((0..).step_by(Staging::USUAL_BYTES)) {
-                staging.upload(recorder, &[Piece { bytes, buffer: &source, offset }], |_| {})?;
+                staging.upload(recorder, &[Piece { bytes, buffer: &source, offset }])?;
             }
             recorder.finish()
         })?;

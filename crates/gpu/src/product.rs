@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use rufous_kernels::{Format, Shape, TILE_ROWS};
+use rufous_kernels::{Format, RUN, Shape};
 use wgpu::Buffer;
 
 use crate::kernel::{Kernel, Library, Source, shader};
@@ -15,6 +15,10 @@ const GROUP_COLUMNS: usize = 16;
 
 /// Inputs that share one unpacking in the narrow kernel, when there is more than one.
 const NARROW_JOB_ROWS: usize = 4;
+
+/// The usual threads in a workgroup of the narrow kernel, and how many keep a large device busy with one row.
+const NARROW_THREADS: usize = 128;
+const BUSY_THREADS: usize = 64 << 10;
 
 /// Inputs, and rows of the matrix, that a workgroup of the wide kernel takes.
 pub(crate) const WIDE_JOB_ROWS: usize = 64;
@@ -49,7 +53,7 @@ pub(crate) struct Stack<'a> {
 }
 
 impl Stack<'_> {
-    /// The width of a product.
+    /// The rows of all the matrices, with their padding.
     pub fn rows(self) -> usize {
         self.shapes.iter().map(|shape| shape.padded_rows()).sum()
     }
@@ -58,10 +62,12 @@ impl Stack<'_> {
     pub fn source(self) -> Source {
         let mut unpack = String::from("fn unpack(start: u32, strip: u32, group: u32) -> Group {\n");
         let (mut offset, mut first) = (self.offset, 0);
-        for (index, shape) in self.shapes.iter().enumerate() {
+        // Neighbours of one format need no branch between them.
+        for shapes in self.shapes.chunk_by(|a, b| a.format == b.format) {
+            let shape = Shape { rows: Self { shapes, ..self }.rows(), ..shapes[0] };
             let (format, row_bytes, end) = (shape.format, shape.row_bytes(), first + shape.padded_rows() / STRIP_ROWS);
             let strip = format!("strip_of(start + {}, {row_bytes}, strip - {first})", offset / 16);
-            let condition = if index + 1 < self.shapes.len() { format!("if strip < {end}") } else { String::new() };
+            let condition = if end * STRIP_ROWS < self.rows() { format!("if strip < {end}") } else { String::new() };
             _ = writeln!(unpack, "{condition} {{ return unpack_{format:?}({strip}, group); }}");
             (offset, first) = (offset + shape.bytes(), end);
         }
@@ -74,18 +80,17 @@ impl Stack<'_> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Input {
     Plain,
-    Normed {
-        epsilon: f32,
-    },
-    /// Each row is a gate and then an up projection, and stands for `silu(gate) * up`.
-    Gated,
+    Normed { epsilon: f32 },
 }
 
-/// What is done with its results, which are first multiplied by the value given.
-#[derive(Clone, Copy, Debug)]
+/// What is done with its results.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Output {
+    /// Multiplied by the value given, and stored or added to what is there.
     Stored(f32),
     Added(f32),
+    /// The stack is a gate and an up matrix, and `silu(gate) * up` is stored.
+    Gated,
 }
 
 /// A product's buffers. `norm` is read only for [`Input::Normed`].
@@ -109,30 +114,39 @@ pub(crate) struct Recipe<'a> {
     pub stack: Stack<'a>,
     pub input: Input,
     pub output: Output,
+    /// How many matrices of this shape one row meets.
+    pub copies: usize,
 }
 
 impl Recipe<'_> {
     /// `jobs` is WGSL that says which rows meet which weights.
     fn stage(self, library: &mut Library, jobs: impl Fn(Source) -> Source, width: Width, job_rows: usize) -> Stage {
-        let (Output::Stored(scale) | Output::Added(scale)) = self.output;
+        let scale = if let Output::Stored(scale) | Output::Added(scale) = self.output { scale } else { 1.0 };
         let epsilon = if let Input::Normed { epsilon } = self.input { Some(epsilon) } else { None };
         let source = (jobs(self.stack.source()).with(shader!("product/operands")))
             .size("ROWS", job_rows)
-            .flag("GATED", self.input == Input::Gated)
+            .flag("GATED", self.output == Output::Gated)
             .flag("NORMED", epsilon.is_some())
             .float("EPSILON", epsilon.unwrap_or_default())
             .flag("ADDED", matches!(self.output, Output::Added(_)))
             .float("SCALE", scale);
         let (source, matrix_rows) = match width {
-            Width::Narrow => (source.with(shader!("product/narrow")).size("SLICES", self.slices()), TILE_ROWS),
+            Width::Narrow => {
+                let slices = self.slices();
+                let strips = (NARROW_THREADS / slices).clamp(2, RUN / STRIP_ROWS);
+                let source = source.with(shader!("product/narrow")).size("SLICES", slices).size("OWN_STRIPS", strips);
+                (source, strips * STRIP_ROWS)
+            }
             Width::Wide => (source.with(shader!("product/wide")), WIDE_MATRIX_ROWS),
         };
         Stage { kernel: library.kernel(self.name, source), across: self.stack.rows().div_ceil(matrix_rows), job_rows }
     }
 
-    /// How many threads share a strip in the narrow kernel.
+    /// How many threads share a strip in the narrow kernel. The order of additions follows from it, so it depends on
+    /// neither the batch nor the device.
     fn slices(self) -> usize {
-        (self.stack.shapes[0].columns / GROUP_COLUMNS / 2).next_power_of_two().clamp(8, 64)
+        let (strips, groups) = (self.stack.rows() / STRIP_ROWS, self.stack.shapes[0].columns / GROUP_COLUMNS);
+        (BUSY_THREADS / (strips * self.copies)).min(groups).next_power_of_two().clamp(16, 128)
     }
 
     pub fn dense(self, library: &mut Library, weights: Buffer) -> Product {

@@ -33,13 +33,23 @@ pub(crate) struct Recorder {
     bind_groups: HashMap<(ComputePipeline, ArrayVec<Buffer, MOST_BINDINGS>), BindGroup>,
     /// Where the host can read what `read` asks for.
     readable: Buffer,
+    /// The submission with the last read, once there has been one.
+    reading: Option<SubmissionIndex>,
     pub stopwatch: Option<Stopwatch>,
 }
 
 impl Recorder {
     pub fn new(device: &Device) -> Self {
         let (bind_groups, readable) = (HashMap::new(), readable(device, 0));
-        Self { device: device.clone(), pass: None, encoder: None, bind_groups, readable, stopwatch: None }
+        Self {
+            device: device.clone(),
+            pass: None,
+            encoder: None,
+            bind_groups,
+            readable,
+            reading: None,
+            stopwatch: None,
+        }
     }
 
     /// Runs `kernel` on a `grid` of workgroups. `call` is for the kernels that read it, and only those.
@@ -96,7 +106,9 @@ impl Recorder {
     pub fn submit(&mut self) -> Result<SubmissionIndex, Error> {
         self.pass = None;
         let submission = self.device.queue.submit(self.encoder.take().map(CommandEncoder::finish));
-        submission.ok_or_else(|| self.device.fail("it refused a submission"))
+        let submission = submission.ok_or_else(|| self.device.fail("it refused a submission"))?;
+        self.reading.get_or_insert_with(|| submission.clone());
+        Ok(submission)
     }
 
     /// Waits for all commands so far.
@@ -107,19 +119,28 @@ impl Recorder {
 
     /// Waits for all commands so far, and fills `values` from the start of `buffer`.
     pub fn read<T: Pod>(&mut self, buffer: &Buffer, values: &mut [T]) -> Result<(), Error> {
-        let bytes = size_of_val(values);
+        self.start_reading(buffer, size_of_val(values));
+        self.finish_reading(values)
+    }
+
+    /// The first half of [`Self::read`]. The second does not wait for commands that come after a submission between them.
+    pub fn start_reading(&mut self, buffer: &Buffer, bytes: usize) {
         if self.readable.size() < bytes as u64 {
             self.readable = readable(&self.device, bytes);
         }
-        let (readable, range) = (self.readable.clone(), ..bytes as u64);
+        let readable = self.readable.clone();
         self.copy((buffer, 0), (&readable, 0), bytes);
         // A mapping that fails leaves no range to get.
-        self.encoder().map_buffer_on_submit(&readable, wgpu::MapMode::Read, range, |_| {});
-        self.finish()?;
-        let mapped = readable.get_mapped_range(range).map_err(|error| self.device.fail(error))?;
-        bytemuck::cast_slice_mut(values).copy_from_slice(&mapped);
-        drop(mapped);
-        readable.unmap();
+        self.encoder().map_buffer_on_submit(&readable, wgpu::MapMode::Read, ..bytes as u64, |_| {});
+        self.reading = None;
+    }
+
+    pub fn finish_reading<T: Pod>(&mut self, values: &mut [T]) -> Result<(), Error> {
+        let submission = self.reading.clone().map_or_else(|| self.submit(), Ok)?;
+        self.device.wait(submission)?;
+        let mapped = self.readable.get_mapped_range(..size_of_val(values) as u64);
+        bytemuck::cast_slice_mut(values).copy_from_slice(&mapped.map_err(|error| self.device.fail(error))?);
+        self.readable.unmap();
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use rufous_kernels::Kernels;
 use rufous_model::Error;
-use wgpu::{Buffer, BufferUsages, MapMode, SubmissionIndex};
+use wgpu::{Buffer, BufferUsages, MapMode, SubmissionIndex, WriteOnly};
 
 use crate::Device;
 use crate::recorder::Recorder;
@@ -17,9 +17,16 @@ pub(crate) struct Piece<'a> {
     pub offset: usize,
 }
 
+enum Task<'a> {
+    Submit(&'a mut Recorder, &'a mut Option<Result<SubmissionIndex, Error>>),
+    Copy(&'a [u8], WriteOnly<'a, [u8]>),
+}
+
 pub(crate) struct Staging {
-    /// The one to fill next comes first. Each is mapped once its submission, if it has one, is done.
-    buffers: [(Buffer, Option<SubmissionIndex>); Self::BUFFERS],
+    /// The one to fill next comes first.
+    buffers: [Buffer; Self::BUFFERS],
+    /// The submission after which that one is empty and mapped again.
+    emptied: Option<SubmissionIndex>,
     threads: Kernels,
 }
 
@@ -32,30 +39,30 @@ impl Staging {
     pub fn new(device: &Device, bytes: usize, threads: Kernels) -> Self {
         let usage = BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC;
         let descriptor = wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation: true };
-        Self { buffers: std::array::from_fn(|_| (device.raw.create_buffer(&descriptor), None)), threads }
+        Self { buffers: std::array::from_fn(|_| device.raw.create_buffer(&descriptor)), emptied: None, threads }
     }
 
     /// The most bytes in one upload.
     pub fn capacity(&self) -> usize {
-        self.buffers[0].0.size() as usize
+        self.buffers[0].size() as usize
     }
 
-    /// Submits the copying of `pieces` together with whatever `then` records, and does not wait for either.
-    pub fn upload(
-        &mut self,
-        recorder: &mut Recorder,
-        pieces: &[Piece],
-        then: impl FnOnce(&mut Recorder),
-    ) -> Result<(), Error> {
-        let (buffer, in_use) = &mut self.buffers[0];
-        in_use.take().map_or_else(|| recorder.device.check(), |submission| recorder.device.wait(submission))?;
+    /// Records the copying of `pieces`. The commands before it are submitted while the pieces are being staged.
+    pub fn upload(&mut self, recorder: &mut Recorder, pieces: &[Piece]) -> Result<(), Error> {
+        let [buffer, _] = &self.buffers;
+        self.emptied.take().map_or_else(|| recorder.device.check(), |submission| recorder.device.wait(submission))?;
         let mut mapped = buffer.get_mapped_range_mut(..).map_err(|error| recorder.device.fail(error))?;
-        let (mut free, mut chunks) = (mapped.slice(..), Vec::new());
+        let mut submitted = None;
+        let (mut free, mut tasks) = (mapped.slice(..), vec![Task::Submit(recorder, &mut submitted)]);
         for chunk in pieces.iter().flat_map(|piece| piece.bytes.chunks(CHUNK_BYTES)) {
-            chunks.push((free.split_off(..chunk.len()).expect("an upload is within the capacity"), chunk));
+            tasks.push(Task::Copy(chunk, free.split_off(..chunk.len()).expect("an upload is within the capacity")));
         }
-        self.threads.update_rows(&mut chunks, 1, |_, chunk| chunk[0].0.copy_from_slice(chunk[0].1));
+        self.threads.update_rows(&mut tasks, 1, |_, task| match &mut task[0] {
+            Task::Submit(recorder, submitted) => **submitted = Some(recorder.submit()),
+            Task::Copy(from, to) => to.copy_from_slice(from),
+        });
         drop(mapped);
+        self.emptied = submitted.transpose()?;
         buffer.unmap();
 
         let mut start = 0;
@@ -64,9 +71,7 @@ impl Staging {
             start += piece.bytes.len();
         }
         recorder.encoder().map_buffer_on_submit(buffer, MapMode::Write, .., |_| {});
-        then(recorder);
-        *in_use = Some(recorder.submit()?);
-        self.buffers.rotate_left(1);
+        self.buffers.reverse();
         Ok(())
     }
 }

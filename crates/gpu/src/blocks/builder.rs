@@ -62,7 +62,7 @@ impl<'a> Builder<'a> {
     ) -> Result<Product, Error> {
         let shapes: Vec<Shape> = matrices.iter().map(|&matrix| self.decoder.shape(matrix)).collect();
         let weights = self.weights(matrices)?;
-        Ok(Recipe { name, stack: Stack { shapes: &shapes, offset: 0 }, input, output }
+        Ok(Recipe { name, stack: Stack { shapes: &shapes, offset: 0 }, input, output, copies: 1 }
             .dense(&mut self.library, weights))
     }
 
@@ -83,7 +83,7 @@ impl<'a> Builder<'a> {
         for part in parts.flat_map(|part| cut(part, self.staging.capacity())).collect::<Vec<_>>() {
             let bytes = &mut self.tiles[..part.shape.bytes()];
             self.store.load(&[part], bytes)?;
-            self.staging.upload(self.recorder, &[Piece { bytes, buffer: &buffer, offset }], |_| {})?;
+            self.staging.upload(self.recorder, &[Piece { bytes, buffer: &buffer, offset }])?;
             offset += bytes.len();
         }
         self.loaded.insert(ids, buffer.clone());

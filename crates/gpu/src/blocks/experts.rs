@@ -7,7 +7,7 @@ use rufous_model::{Decoder, Error, Experts};
 use wgpu::Buffer;
 
 use super::{Builder, Pass};
-use crate::cache::{Bank, Cache, slot_bytes};
+use crate::cache::{Bank, Cache, Guess, slot_bytes};
 use crate::kernel::{Kernel, Source, shader};
 use crate::product::{Input, Operands, Output, Product, Recipe, RoutedProduct, Routing, Stack, WIDE_JOB_ROWS, Width};
 use crate::recorder::{Call, Recorder};
@@ -43,11 +43,11 @@ impl ExpertsBlock {
         let bank = &decoder.experts[block.bank];
         let ([gate, up, down], slot_bytes) = (bank[0].map(|part| part.shape), slot_bytes(bank));
         let router = builder.product("router", &[block.router], normed, Output::Stored(1.0))?;
-        let stack = Stack { shapes: &[gate, up], offset: 0 };
-        let gate_up = Recipe { name: "experts' gate and up", stack, input: normed, output: Output::Stored(1.0) };
+        let (stack, copies) = (Stack { shapes: &[gate, up], offset: 0 }, block.per_token);
+        let gate_up = Recipe { name: "experts' gate and up", stack, input: normed, output: Output::Gated, copies };
         let stack = Stack { shapes: &[down], offset: gate.bytes() + up.bytes() };
         let output = Output::Stored(block.residual_scale);
-        let down = Recipe { name: "experts' down", stack, input: Input::Gated, output };
+        let down = Recipe { name: "experts' down", stack, input: Input::Plain, output, copies };
 
         let counts = (Source::new().size("EXPERTS", bank.len()).size("PER_TOKEN", block.per_token))
             .size("PADDED_EXPERTS", decoder.shape(block.router).padded_rows())
@@ -72,20 +72,18 @@ impl ExpertsBlock {
         let (bank, choices) = (&decoder.experts[block.bank], rows * block.per_token);
         let logits = rows * decoder.shape(block.router).padded_rows();
         Scratch {
-            projected: logits.max(choices * 2 * bank[0][0].shape.rows) * F32,
+            projected: logits.max(choices * bank[0][0].shape.rows) * F32,
             found: choices * decoder.hidden() * F32,
-            choices: choices * size_of::<Choice>(),
+            // The next layer's guesses follow them.
+            choices: 2 * choices * size_of::<Choice>(),
             groups: (3 * most_jobs(choices, bank.len()) + choices) * size_of::<u32>(),
             ..Scratch::default()
         }
     }
 
     pub fn record(&self, mut pass: Pass, cache: &mut Cache, next: Option<&Self>) -> Result<(), Error> {
-        let guess = match next.filter(|_| cache.reads_disk()) {
-            Some(next) => Some((next.block.bank, next.guess(&mut pass)?)),
-            None => None,
-        };
-        self.choose(&mut pass);
+        self.choose(&mut pass, 0);
+        let demand = (!cache.is_complete()).then(|| self.demand(&mut pass, cache, next));
         let Pass { scratch, rows, width, .. } = pass;
         let choices = rows * self.block.per_token;
         let mut jobs = (&scratch.choices, choices);
@@ -101,13 +99,9 @@ impl ExpertsBlock {
                 self.down.record(recorder, shelf, routing, Operands::without_norm(&scratch.projected, &scratch.found));
             }
         };
-        match cache.complete_bank(self.block.bank) {
-            Some(bank) => compute(pass.recorder, bank),
-            None => {
-                let mut uses = vec![0; self.experts];
-                self.chosen(&mut pass)?.into_iter().for_each(|expert| uses[expert] += 1);
-                cache.serve(pass.recorder, self.block.bank, &uses, guess, compute)?;
-            }
+        match demand.transpose()? {
+            Some((uses, guess)) => cache.serve(pass.recorder, self.block.bank, &uses, guess, compute)?,
+            None => compute(pass.recorder, cache.bank(self.block.bank)),
         }
         let (buffers, across) =
             ([&scratch.choices, &scratch.found, &scratch.residual], self.hidden.div_ceil(COMBINED_COLUMNS));
@@ -115,25 +109,42 @@ impl ExpertsBlock {
         Ok(())
     }
 
-    fn choose(&self, pass: &mut Pass) {
+    /// Writes each row's experts, best first, from choice `first` on.
+    fn choose(&self, pass: &mut Pass, first: usize) {
         pass.project(&self.router, &self.norm);
-        pass.recorder.dispatch(&self.route, &[&pass.scratch.projected, &pass.scratch.choices], None, [pass.rows, 1, 1]);
+        let buffers = [&pass.scratch.projected, &pass.scratch.choices];
+        pass.recorder.dispatch(&self.route, &buffers, Call::new(0, first, 0), [pass.rows, 1, 1]);
     }
 
-    /// Waits for each row's experts, best first.
-    fn chosen(&self, pass: &mut Pass) -> Result<Vec<usize>, Error> {
-        let mut choices = vec![Choice::default(); pass.rows * self.block.per_token];
-        pass.recorder.read(&pass.scratch.choices, &mut choices)?;
-        let real = |[expert, _]: Choice| Some(expert as usize).filter(|&expert| expert < self.experts);
-        let experts = choices.into_iter().map(real).collect::<Option<_>>();
-        experts.ok_or_else(|| pass.recorder.device.fail("it chose an expert that does not exist"))
-    }
+    /// Waits for how many rows chose each expert, and for what the `next` router makes of this layer's state.
+    fn demand(
+        &self,
+        pass: &mut Pass,
+        cache: &mut Cache,
+        next: Option<&Self>,
+    ) -> Result<(Vec<usize>, Option<Guess>), Error> {
+        let (per_token, count) = (self.block.per_token, pass.rows * self.block.per_token);
+        let next = next.filter(|next| (next.experts, next.block.per_token) == (self.experts, per_token));
+        let mut choices = vec![Choice::default(); if next.is_some() { 2 * count } else { count }];
+        if let Some(next) = next {
+            next.choose(pass, count);
+        }
+        pass.recorder.start_reading(&pass.scratch.choices, size_of_val(&*choices));
+        let sent = cache.send_guess(pass.recorder);
+        pass.recorder.finish_reading(&mut choices).and(sent)?;
+        if choices.iter().any(|&[expert, _]| expert as usize >= self.experts) {
+            return Err(pass.recorder.device.fail("it chose an expert that does not exist"));
+        }
 
-    /// The better half of what this router makes of the layer before its own, likeliest first.
-    fn guess(&self, pass: &mut Pass) -> Result<Vec<usize>, Error> {
-        self.choose(pass);
-        let (chosen, per_token, mut seen) = (self.chosen(pass)?, self.block.per_token, vec![false; self.experts]);
-        let by_rank = (0..per_token.div_ceil(2)).flat_map(|rank| chosen[rank..].iter().step_by(per_token));
-        Ok(by_rank.copied().filter(|&expert| !std::mem::replace(&mut seen[expert], true)).collect())
+        let ((chosen, guessed), mut uses) = (choices.split_at(count), vec![0; self.experts]);
+        chosen.iter().for_each(|&[expert, _]| uses[expert as usize] += 1);
+        let guess = next.map(|next| {
+            let mut seen = vec![false; self.experts];
+            let by_rank = (0..per_token).flat_map(|rank| guessed[rank..].iter().step_by(per_token));
+            let experts = by_rank.map(|&[expert, _]| expert as usize);
+            let experts = experts.filter(|&expert| !std::mem::replace(&mut seen[expert], true)).collect();
+            Guess { bank: next.block.bank, experts }
+        });
+        Ok((uses, guess))
     }
 }

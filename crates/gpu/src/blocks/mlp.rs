@@ -16,13 +16,13 @@ impl MlpBlock {
         let (norm, normed) = builder.norm(&block.norm)?;
         Ok(Self {
             norm,
-            gate_up: builder.product("gate and up", &[block.gate, block.up], normed, Output::Stored(1.0))?,
-            down: builder.product("down", &[block.down], Input::Gated, Output::Added(block.residual_scale))?,
+            gate_up: builder.product("gate and up", &[block.gate, block.up], normed, Output::Gated)?,
+            down: builder.product("down", &[block.down], Input::Plain, Output::Added(block.residual_scale))?,
         })
     }
 
     pub fn scratch(decoder: &Decoder, block: &Mlp, rows: usize) -> Scratch<usize> {
-        Scratch { projected: rows * 2 * decoder.shape(block.gate).rows * F32, ..Scratch::default() }
+        Scratch { projected: rows * decoder.shape(block.gate).rows * F32, ..Scratch::default() }
     }
 
     pub fn record(&self, mut pass: Pass) {

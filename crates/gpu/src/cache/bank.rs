@@ -17,6 +17,8 @@ pub(crate) struct Bank {
     pub shelves: Vec<Shelf>,
     /// The slot of each expert that the next dispatch computes.
     pub table: Buffer,
+    /// Whether `table` lists every expert that has a slot.
+    pub(super) lists_all: bool,
     pub(super) slot_bytes: usize,
     /// The number of its first expert among those of all layers.
     pub(super) first: usize,
@@ -38,6 +40,7 @@ impl Bank {
             table: device.buffer(experts.len() * size_of::<u32>()),
             occupants: vec![None; slots],
             slots: vec![None; experts.len()],
+            lists_all: false,
             slot_bytes,
             first,
         }

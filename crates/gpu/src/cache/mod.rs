@@ -12,6 +12,12 @@ use crate::Device;
 use crate::recorder::Recorder;
 use crate::staging::{Piece, Staging};
 
+/// The experts that a later layer will probably use, likeliest first.
+pub(crate) struct Guess {
+    pub bank: usize,
+    pub experts: Vec<usize>,
+}
+
 pub(crate) struct Cache {
     pub store: Store,
     staging: Staging,
@@ -19,6 +25,9 @@ pub(crate) struct Cache {
     heat: Heat,
     /// Whether every expert is on the device for good.
     is_complete: bool,
+    /// A guess to be sent, and the experts that the last one sent.
+    guess: Option<Guess>,
+    sent: Vec<usize>,
     /// Banks that warming has filled.
     warmed: usize,
     hits: u64,
@@ -33,27 +42,37 @@ impl Cache {
             banks.push(Bank::new(device, experts, first, slots));
             first += experts.len();
         }
-        Self { store, staging, banks, heat: Heat::new(first), is_complete: false, warmed: 0, hits: 0, misses: 0 }
+        Self {
+            store,
+            staging,
+            banks,
+            heat: Heat::new(first),
+            is_complete: false,
+            guess: None,
+            sent: Vec::new(),
+            warmed: 0,
+            hits: 0,
+            misses: 0,
+        }
     }
 
     /// Loads every expert, all of which have slots, so that routing need never leave the device.
     pub fn complete(&mut self, recorder: &mut Recorder) -> Result<(), Error> {
         for index in 0..self.banks.len() {
             self.store.advance(1);
-            self.bring(recorder, index, &vec![1; self.banks[index].experts()], None, |_, _| {})?;
+            self.fetch(recorder, index, 0..self.banks[index].experts())?;
             recorder.write(&self.banks[index].table, &self.banks[index].table_of(|_| true))?;
         }
         self.is_complete = true;
         Ok(())
     }
 
-    /// A layer's bank, if kernels will find every expert in it.
-    pub fn complete_bank(&self, index: usize) -> Option<&Bank> {
-        self.is_complete.then(|| &self.banks[index])
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
     }
 
-    pub fn reads_disk(&self) -> bool {
-        !self.is_complete && !self.store.is_resident()
+    pub fn bank(&self, index: usize) -> &Bank {
+        &self.banks[index]
     }
 
     /// Starts a forward pass over `tokens` tokens, by which earlier uses age.
@@ -61,43 +80,78 @@ impl Cache {
         if !self.is_complete {
             self.store.advance(tokens);
             self.heat.advance(tokens);
+            self.guess = None;
         }
     }
 
-    /// Has `compute` record the work of every expert of a bank that has `uses`, as they reach the device. `guess` is a
-    /// later bank and its likely experts, which are read from the disk meanwhile.
+    /// Has `compute` record the work of every expert of a bank that has `uses`, as they reach the device.
     pub fn serve(
         &mut self,
         recorder: &mut Recorder,
         index: usize,
         uses: &[usize],
-        guess: Option<(usize, Vec<usize>)>,
+        guess: Option<Guess>,
         compute: impl Fn(&mut Recorder, &Bank),
     ) -> Result<(), Error> {
         let bank = &self.banks[index];
         for (expert, &uses) in uses.iter().enumerate().filter(|(_, uses)| **uses > 0) {
             self.heat.record(bank.first + expert, uses);
-            *(if bank.holds(expert) { &mut self.hits } else { &mut self.misses }) += 1;
+            let was_there = bank.holds(expert) && !self.sent.contains(&expert);
+            *(if was_there { &mut self.hits } else { &mut self.misses }) += 1;
         }
-        self.bring(recorder, index, uses, guess, compute)
+        // A guess hides the slowest step that there is: reading from the disk, or else sending from RAM.
+        let to_read;
+        (self.guess, to_read) = if self.store.is_resident() { (guess, None) } else { (None, guess) };
+        self.bring(recorder, index, uses, to_read, compute)
+    }
+
+    /// Sends the experts of the last guess, while the device works towards the layer that may want them.
+    pub fn send_guess(&mut self, recorder: &mut Recorder) -> Result<(), Error> {
+        self.sent.clear();
+        let Some(Guess { bank: index, mut experts }) = self.guess.take() else { return Ok(()) };
+        let bank = &self.banks[index];
+        // Guesses must not sweep a small cache.
+        experts.truncate(bank.capacity() / 4);
+        self.sent.extend(experts.iter().filter(|&&expert| !bank.holds(expert)));
+        self.fetch(recorder, index, experts)
+    }
+
+    /// Brings `experts` to the device, and computes nothing.
+    fn fetch(
+        &mut self,
+        recorder: &mut Recorder,
+        index: usize,
+        experts: impl IntoIterator<Item = usize>,
+    ) -> Result<(), Error> {
+        let mut uses = vec![0; self.banks[index].experts()];
+        experts.into_iter().for_each(|expert| uses[expert] = 1);
+        self.bring(recorder, index, &uses, None, |_, _| {})
     }
 
     /// Works in *waves*: the experts that are on the device together, some of which have just been sent. The device
-    /// computes one wave while the host stages the next and the store reads those after it.
+    /// computes one wave while the host stages the next, and the store reads those after it and then `to_read`.
     fn bring(
         &mut self,
         recorder: &mut Recorder,
         index: usize,
         uses: &[usize],
-        guess: Option<(usize, Vec<usize>)>,
+        to_read: Option<Guess>,
         compute: impl Fn(&mut Recorder, &Bank),
     ) -> Result<(), Error> {
         let used = (0..uses.len()).filter(|&expert| uses[expert] > 0);
         let (mut wave, missing): (Vec<_>, Vec<_>) = used.partition(|&expert| self.banks[index].holds(expert));
         self.store.request(index, missing.iter().map(|&expert| (expert, uses[expert])));
-        if let Some((later, experts)) = guess {
-            self.store.guess(later, experts.into_iter().filter(|&expert| !self.banks[later].holds(expert)));
+        if let Some(Guess { bank, experts }) = to_read {
+            // The better half of a guess is nearly always right.
+            let likeliest = experts[..experts.len().div_ceil(2)].iter().copied();
+            self.store.guess(bank, likeliest.filter(|&expert| !self.banks[bank].holds(expert)));
         }
+        if missing.is_empty() && self.banks[index].lists_all {
+            compute(recorder, &self.banks[index]);
+            // No guess is read until the store is next called on.
+            return Ok(self.store.take_ready(|_| true).map(drop)?);
+        }
+        let mut is_first = true;
         let (bank, mut awaited) = (&mut self.banks[index], missing.len());
         let per_upload = (self.staging.capacity() - bank.table.size() as usize) / bank.slot_bytes;
         while awaited + wave.len() > 0 {
@@ -112,7 +166,9 @@ impl Cache {
                     .admit(*expert, |held| if wave.contains(&held) { f32::MAX } else { self.heat.of(first + held) });
                 wave.push(*expert);
             }
-            let table = bank.table_of(|expert| wave.contains(&expert));
+            // The first wave has every expert that is both used and there, so it need hide none of the others.
+            bank.lists_all = std::mem::take(&mut is_first);
+            let table = bank.table_of(|expert| bank.lists_all || wave.contains(&expert));
             let mut pieces = vec![Piece { bytes: bytemuck::cast_slice(&table), buffer: &bank.table, offset: 0 }];
             for (expert, slot) in arrived {
                 let (buffer, offset) = bank.place(slot);
@@ -122,7 +178,8 @@ impl Cache {
                     offset,
                 });
             }
-            self.staging.upload(recorder, &pieces, |recorder| compute(recorder, bank))?;
+            self.staging.upload(recorder, &pieces)?;
+            compute(recorder, bank);
             wave.clear();
         }
         Ok(())
@@ -146,10 +203,9 @@ impl Cache {
         let heat = |expert: usize| self.heat.of(bank.first + expert);
         let mut hottest: Vec<usize> = (0..bank.experts()).filter(|&expert| heat(expert) > 0.0).collect();
         hottest.sort_by(|&a, &b| heat(b).total_cmp(&heat(a)));
-        let mut uses = vec![0; bank.experts()];
-        hottest.into_iter().take(bank.capacity()).for_each(|expert| uses[expert] = 1);
+        hottest.truncate(bank.capacity());
         self.store.advance(1);
-        self.bring(recorder, self.warmed, &uses, None, |_, _| {})?;
+        self.fetch(recorder, self.warmed, hottest)?;
         self.warmed += 1;
         Ok(true)
     }

@@ -24,3 +24,13 @@ fn multiply_add_all(left: mat4x4f, right: mat4x4f, sum: mat4x4f) -> mat4x4f {
         multiply_add(left, right[3], sum[3]),
     );
 }
+
+// Adds `column` to each column of `sums`, times that column's factor in `by`.
+fn add_outer(sums: mat4x4f, column: vec4f, by: vec4f) -> mat4x4f {
+    return mat4x4f(
+        fma(column, by.xxxx, sums[0]),
+        fma(column, by.yyyy, sums[1]),
+        fma(column, by.zzzz, sums[2]),
+        fma(column, by.wwww, sums[3]),
+    );
+}

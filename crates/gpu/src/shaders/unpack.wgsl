@@ -84,13 +84,13 @@ fn look_up(codes: Codes, table: vec4u) -> Codes {
     return found;
 }
 
-// Converting a byte where it lies, and scaling by a power of two, saves a shift.
+// A byte read as an `f16` is its value times 2^-24, and converting that is quicker than converting an integer.
 fn expand_quad(codes: vec4u, scale: vec4f, offset: vec4f) -> mat4x4f {
+    let even = split_f16(codes & vec4(0x00ff00ffu));
+    let odd = split_f16((codes >> vec4(8)) & vec4(0x00ff00ffu));
+    let unit = scale * 0x1p24f;
     return mat4x4f(
-        fma(vec4f(codes & vec4(0xffu)), scale, offset),
-        fma(vec4f(codes & vec4(0xff00u)), scale * 0x1p-8f, offset),
-        fma(vec4f(codes & vec4(0xff0000u)), scale * 0x1p-16f, offset),
-        fma(vec4f(codes & vec4(0xff000000u)), scale * 0x1p-24f, offset),
+        fma(even[0], unit, offset), fma(odd[0], unit, offset), fma(even[1], unit, offset), fma(odd[1], unit, offset),
     );
 }
 

@@ -4,6 +4,7 @@ mod failures;
 mod models;
 mod products;
 mod promises;
+mod routing;
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};

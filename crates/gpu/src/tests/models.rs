@@ -55,13 +55,11 @@ fn with_heads(size: usize, kv_format: KvFormat) -> (Model, tempfile::NamedTempFi
 
 #[test]
 #[ignore = "needs an adapter"]
-fn attention_matches_the_cpu_for_any_head_size_and_kv_format() {
-    for (size, format, tolerance) in
-        [(96, KvFormat::Int8, 3e-3), (256, KvFormat::F16, 3e-3), (512, KvFormat::F32, 1e-4)]
-    {
+fn attention_matches_the_cpu_for_other_head_sizes_and_kv_formats() {
+    for (size, format) in [(96, KvFormat::Int8), (256, KvFormat::F16)] {
         let ((model, _file), chunks) = (with_heads(size, format), [70, 3]);
         let (actual, expected) = (model.run(&mut model.gpu(), &chunks), model.run(&mut model.cpu(), &chunks));
-        assert_close(&actual, &expected, tolerance, &format!("{size}, {format:?}"));
+        assert_close(&actual, &expected, 3e-3, &format!("{size}, {format:?}"));
     }
 }
 

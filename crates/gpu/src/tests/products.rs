@@ -51,7 +51,7 @@ fn stacked_matrices_of_every_format_multiply_as_the_reference_does() {
     for formats in formats.chunks(3) {
         let (shapes, tiles, weights): (Vec<_>, Vec<_>, Vec<_>) = formats.iter().copied().map(sample).collect();
         let (stack, tiles, weights) = (Stack { shapes: &shapes, offset: 0 }, tiles.concat(), weights.concat());
-        let recipe = Recipe { name: "test", stack, input: Input::Plain, output: Output::Stored(1.0) };
+        let recipe = Recipe { name: "test", stack, input: Input::Plain, output: Output::Stored(1.0), copies: 1 };
         let product = recipe.dense(library, device.buffer(tiles.len()));
         recorder.write(&product.weights, &tiles).unwrap();
 

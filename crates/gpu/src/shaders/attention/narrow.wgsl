@@ -5,8 +5,9 @@
 @group(0) @binding(3) var<storage, read_write> splits: array<vec4f>;
 
 const THREADS = 4 * PAGE_TOKENS;
-// Threads that share one quad of the values.
+// Threads that share one quad of the values, and the tokens of a page that each has.
 const LANES = THREADS / QUADS;
+const OWN_TOKENS = (PAGE_TOKENS + LANES - 1) / LANES;
 
 var<workgroup> partial_scores: array<f32, THREADS>;
 var<workgroup> scores: array<f32, PAGE_TOKENS>;
@@ -26,6 +27,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var page = id.x; page * PAGE_TOKENS < tokens; page += SPLITS) {
         let slab = slab_of(page_of(row, page), id.y / (HEADS / KV_HEADS));
         let visible = min(PAGE_TOKENS, tokens - page * PAGE_TOKENS);
+        // The values are loaded early, with a visible token in place of each masked one, so that all loads overlap.
+        var values = array<vec4f, OWN_TOKENS>();
+        for (var step = 0u; step < OWN_TOKENS; step++) {
+            values[step] = value(slab, min(step * LANES + lane, visible - 1), thread % QUADS);
+        }
         var products = vec4f();
         for (var step = 0u; step < QUADS / 4; step++) {
             let quad = 4 * step + thread / PAGE_TOKENS;
@@ -48,12 +54,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         }
         total *= exp(before - largest);
         sum *= exp(before - largest);
-        for (var step = 0u; step < (PAGE_TOKENS + LANES - 1) / LANES; step++) {
-            // Loading a visible token in place of a masked one needs no branch, so all the loads start at once.
-            let token = min(step * LANES + lane, visible - 1);
-            let weight = select(0, exp(scores[token] - largest), step * LANES + lane < visible);
+        for (var step = 0u; step < OWN_TOKENS; step++) {
+            let token = step * LANES + lane;
+            let weight = select(0, exp(scores[min(token, PAGE_TOKENS - 1)] - largest), token < visible);
             total += weight;
-            sum = fma(value(slab, token, thread % QUADS), vec4(weight), sum);
+            sum = fma(values[step], vec4(weight), sum);
         }
     }
     partial_sums[thread] = sum;

@@ -21,12 +21,6 @@ fn scale_rows(sums: mat4x4f, by: vec4f) -> mat4x4f {
     return mat4x4f(sums[0] * by.x, sums[1] * by.y, sums[2] * by.z, sums[3] * by.w);
 }
 
-fn add_weighted(sums: mat4x4f, quad: vec4f, by: vec4f) -> mat4x4f {
-    return mat4x4f(
-        fma(quad, by.xxxx, sums[0]), fma(quad, by.yyyy, sums[1]), fma(quad, by.zzzz, sums[2]), fma(quad, by.wwww, sums[3]),
-    );
-}
-
 // A column of scores for each of four tokens, 16 apart, by the queries that start at `starts`.
 fn score(starts: vec4u, slab: u32, token: u32) -> mat4x4f {
     var scores = mat4x4f();
@@ -91,7 +85,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
                 let quad = value(slab, min(four + index, last), thread % QUADS);
                 for (var own = 0u; own < OWN_BANDS; own++) {
                     let weights = token_weights[min(own * LANES + lane, BANDS - 1) * PAGE_TOKENS + four + index];
-                    sums[own] = add_weighted(sums[own], quad, weights);
+                    sums[own] = add_outer(sums[own], quad, weights);
                 }
             }
         }

@@ -1,21 +1,31 @@
-// Chooses a row's experts, best first and ties to the lower index. Each expert's rank is how many others beat it.
+// Chooses a row's experts, best first and ties to the lower index, and writes them from choice `call.first` on.
+//
+// An expert's rank is how many others beat it. Comparing all pairs is slow, so they first compete in *heats* of 16. The
+// key that `PER_TOKEN` winners reach is a bar that few other experts do, and only those *finalists* are ranked.
 
 @group(0) @binding(0) var<storage, read> logits: array<f32>;
 // An expert, and the bits of its weight.
 @group(0) @binding(1) var<storage, read_write> choices: array<vec2u>;
 
 const THREADS = 256u;
+const HEATS = (EXPERTS + 15) / 16;
+const LOWEST = -0x7fffffffi - 1;
 
 var<workgroup> keys: array<i32, EXPERTS>;
-var<workgroup> best: array<u32, PER_TOKEN>;
+var<workgroup> winners: array<i32, HEATS>;
+var<workgroup> bar: atomic<i32>;
+var<workgroup> finalist_count: atomic<u32>;
+// A key and its expert.
+var<workgroup> finalists: array<vec2i, EXPERTS>;
+var<workgroup> best: array<vec2i, PER_TOKEN>;
 
 // Maps floats to integers in the same order, and back. Even NaNs have a rank, so every choice is a real expert.
 fn ordered(bits: i32) -> i32 {
     return bits ^ ((bits >> 31) & 0x7fffffff);
 }
 
-fn logit_at(rank: u32) -> f32 {
-    return bitcast<f32>(ordered(keys[best[rank]]));
+fn weight_at(rank: u32) -> f32 {
+    return exp(bitcast<f32>(ordered(best[rank].x)) - bitcast<f32>(ordered(best[0].x)));
 }
 
 @compute @workgroup_size(THREADS)
@@ -23,23 +33,54 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var expert = thread; expert < EXPERTS; expert += THREADS) {
         keys[expert] = ordered(bitcast<i32>(logits[id.x * PADDED_EXPERTS + expert]));
     }
+    if thread == 0 {
+        atomicStore(&bar, LOWEST);
+        atomicStore(&finalist_count, 0u);
+    }
+    workgroupBarrier();
+    for (var heat = thread; heat < HEATS; heat += THREADS) {
+        var winner = LOWEST;
+        for (var index = 0u; index < 16; index++) {
+            let expert = index * HEATS + heat;
+            winner = max(winner, select(LOWEST, keys[min(expert, EXPERTS - 1)], expert < EXPERTS));
+        }
+        winners[heat] = winner;
+    }
+    workgroupBarrier();
+    for (var heat = thread; heat < HEATS; heat += THREADS) {
+        var as_good = 0u;
+        for (var other = 0u; other < HEATS; other++) {
+            as_good += u32(winners[other] >= winners[heat]);
+        }
+        if as_good >= PER_TOKEN {
+            atomicMax(&bar, winners[heat]);
+        }
+    }
     workgroupBarrier();
     for (var expert = thread; expert < EXPERTS; expert += THREADS) {
-        let own = keys[expert];
+        if keys[expert] >= atomicLoad(&bar) {
+            finalists[atomicAdd(&finalist_count, 1u)] = vec2(keys[expert], i32(expert));
+        }
+    }
+    workgroupBarrier();
+    let count = atomicLoad(&finalist_count);
+    for (var index = thread; index < count; index += THREADS) {
+        let own = finalists[index];
         var rank = 0u;
-        for (var other = 0u; other < EXPERTS; other++) {
-            rank += u32(select(keys[other] > own, keys[other] >= own, other < expert));
+        for (var other = 0u; other < count; other++) {
+            let rival = finalists[other];
+            rank += u32((rival.x > own.x) | ((rival.x == own.x) & (rival.y < own.y)));
         }
         if rank < PER_TOKEN {
-            best[rank] = expert;
+            best[rank] = own;
         }
     }
     workgroupBarrier();
     for (var rank = thread; rank < PER_TOKEN; rank += THREADS) {
         var total = 0.0;
         for (var other = 0u; other < PER_TOKEN; other++) {
-            total += exp(logit_at(other) - logit_at(0));
+            total += weight_at(other);
         }
-        choices[id.x * PER_TOKEN + rank] = vec2(best[rank], bitcast<u32>(exp(logit_at(rank) - logit_at(0)) / total));
+        choices[call.first + id.x * PER_TOKEN + rank] = vec2(u32(best[rank].y), bitcast<u32>(weight_at(rank) / total));
     }
 }

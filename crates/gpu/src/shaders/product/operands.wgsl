@@ -12,32 +12,44 @@ struct Job {
 }
 
 // Four columns of an input. A norm's divisor is applied to the result instead, so `squares` collects it meanwhile.
-fn operand(row: u32, quad: u32, squares: ptr<function, vec4f>) -> vec4f {
-    const QUADS = COLUMNS / 4;
-    if GATED {
-        let gate = input[2 * row * QUADS + quad];
-        return gate / (1 + exp(min(-gate, vec4(80)))) * input[(2 * row + 1) * QUADS + quad];
-    }
-    let values = input[row * QUADS + quad];
+fn operand(row: u32, quad: u32, squares: ptr<function, f32>) -> vec4f {
+    let values = input[row * (COLUMNS / 4) + quad];
     if NORMED {
-        *squares = fma(values, values, *squares);
+        let half = fma(values.y, values.y, fma(values.x, values.x, *squares));
+        *squares = fma(values.w, values.w, fma(values.z, values.z, half));
         return values * norm[quad];
     }
     return values;
 }
 
-fn total(parts: vec4f) -> f32 {
-    return (parts.x + parts.y) + (parts.z + parts.w);
+// A workgroup has `2 * pairs` strips: consecutive ones, or some of the gate and the same of the up matrix.
+fn strip_at(workgroup: u32, pairs: u32, place: u32) -> u32 {
+    if GATED {
+        return place / pairs * (STRIPS / 2) + workgroup * pairs + place % pairs;
+    }
+    return 2 * workgroup * pairs + place;
 }
 
-fn finish(member: u32, strip: u32, sum: vec4f, squares: f32) {
-    let place = output_row(member) * STRIPS + strip;
-    var result = sum * SCALE;
-    if NORMED {
-        result *= inverseSqrt(squares / f32(COLUMNS) + EPSILON);
+fn store(member: u32, strip: u32, result: vec4f) {
+    const WIDTH = select(STRIPS, STRIPS / 2, GATED);
+    if strip < WIDTH {
+        let place = output_row(member) * WIDTH + strip;
+        if ADDED {
+            output[place] += result;
+        } else {
+            output[place] = result;
+        }
     }
-    if ADDED {
-        result += output[place];
+}
+
+// Takes the sums of `strip`, which is among the first `pairs` of its workgroup, and of the one `pairs` places on.
+fn finish(member: u32, strip: u32, pairs: u32, left: vec4f, right: vec4f, squares: f32) {
+    let scale = select(SCALE, SCALE * inverseSqrt(squares / f32(COLUMNS) + EPSILON), NORMED);
+    if GATED {
+        let gate = left * scale;
+        store(member, strip, gate / (1 + exp(min(-gate, vec4(80)))) * (right * scale));
+    } else {
+        store(member, strip, left * scale);
+        store(member, strip + pairs, right * scale);
     }
-    output[place] = result;
 }

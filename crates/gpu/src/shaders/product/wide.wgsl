@@ -1,87 +1,92 @@
-// A product with many rows. A workgroup multiplies 32 strips by 64 inputs, 32 columns at a time: half its threads unpack
-// weights and half fetch inputs, and then each multiplies two strips by eight inputs.
+// A product with many rows. A workgroup multiplies 32 strips by 16 *bands* of four inputs, 32 columns at a time: a
+// quarter of its threads unpack weights while half fetch inputs, and then each multiplies two strips by one band.
 
 const_assert ROWS == 64;
 
-// By column, then strip.
+// By column, then strip or band.
 var<workgroup> panel: array<vec4f, 32 * 32>;
-// By quad of columns, then member.
-var<workgroup> inputs: array<vec4f, 8 * ROWS>;
-var<workgroup> member_squares: array<f32, ROWS>;
+var<workgroup> inputs: array<vec4f, 32 * 17>;
+// By band, then the thread that fetched them.
+var<workgroup> partial_squares: array<vec4f, 128>;
 
-fn share_quad(quad: u32, strip: u32, columns: mat4x4f) {
-    let first = 4 * quad * 32 + strip;
-    panel[first] = columns[0];
-    panel[first + 32] = columns[1];
-    panel[first + 64] = columns[2];
-    panel[first + 96] = columns[3];
+// The odd stride keeps the threads that write one band in different banks.
+fn input_place(quad: u32, column: u32, band: u32) -> u32 {
+    return (8 * column + quad) * 17 + band;
 }
 
-fn shared_weights(quad: u32, strip: u32) -> mat4x4f {
-    let first = 4 * quad * 32 + strip;
-    return mat4x4f(panel[first], panel[first + 32], panel[first + 64], panel[first + 96]);
-}
-
-fn shared_inputs(quad: u32, member: u32) -> mat4x4f {
-    let first = quad * ROWS + member;
-    return mat4x4f(inputs[first], inputs[first + 1], inputs[first + 2], inputs[first + 3]);
-}
-
-fn finish_four(job: Job, first: u32, strip: u32, sums: mat4x4f) {
-    for (var index = 0u; index < 4; index++) {
-        if first + index < job.count && strip < STRIPS {
-            finish(job.first + first + index, strip, sums[index], member_squares[first + index]);
-        }
+fn share_weights(quad: u32, strip: u32, columns: mat4x4f) {
+    for (var column = 0u; column < 4; column++) {
+        panel[(4 * quad + column) * 32 + strip] = columns[column];
     }
 }
 
-@compute @workgroup_size(128)
+// Four columns of four inputs.
+fn fetch(rows: vec4u, quad: u32, squares: ptr<function, vec4f>) -> mat4x4f {
+    var fetched = mat4x4f();
+    for (var index = 0u; index < 4; index++) {
+        var square = (*squares)[index];
+        fetched[index] = operand(rows[index], quad, &square);
+        (*squares)[index] = square;
+    }
+    return transpose(fetched);
+}
+
+@compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
     let job = job_of(id.y);
     if job.count == 0 {
         return;
     }
-    let unpacked_strip = min(32 * id.x + thread % 32, STRIPS - 1);
-    let fetched_row = input_row(job.first + min(thread % 64, job.count - 1));
-    let strip = thread % 16;
-    let member = thread / 16 * 8;
+    let unpacked_strip = min(strip_at(id.x, 16, thread % 32), STRIPS - 1);
+    let fetched_band = thread % 128 / 8;
+    let members = job.first + min(4 * fetched_band + vec4u(0, 1, 2, 3), vec4(job.count - 1));
+    let rows = vec4(input_row(members.x), input_row(members.y), input_row(members.z), input_row(members.w));
+    let strip = thread / 2 % 16;
+    let band = thread / 32 * 2 + thread % 2;
 
     var squares = vec4f();
-    var sums = array<mat4x4f, 4>();
+    var left = mat4x4f();
+    var right = mat4x4f();
     for (var run = 0u; run < COLUMNS / 32; run++) {
-        if thread >= 64 {
+        if thread >= 128 {
+            let fetched = fetch(rows, 8 * run + thread % 8, &squares);
+            for (var column = 0u; column < 4; column++) {
+                inputs[input_place(thread % 8, column, fetched_band)] = fetched[column];
+            }
+        }
+        if thread / 64 == 1 {
             let half = thread / 32 % 2;
             let unpacked = unpack(job.weights, unpacked_strip, 2 * run + half);
-            share_quad(4 * half, thread % 32, unpacked[0]);
-            share_quad(4 * half + 1, thread % 32, unpacked[1]);
-            share_quad(4 * half + 2, thread % 32, unpacked[2]);
-            share_quad(4 * half + 3, thread % 32, unpacked[3]);
-        } else {
-            for (var quad = 0u; quad < 8; quad++) {
-                inputs[quad * ROWS + thread] = operand(fetched_row, 8 * run + quad, &squares);
-            }
+            share_weights(4 * half, thread % 32, unpacked[0]);
+            share_weights(4 * half + 1, thread % 32, unpacked[1]);
+            share_weights(4 * half + 2, thread % 32, unpacked[2]);
+            share_weights(4 * half + 3, thread % 32, unpacked[3]);
         }
         workgroupBarrier();
-        if member < job.count {
+        if 4 * band < job.count {
             for (var quad = 0u; quad < 8; quad++) {
-                let left = shared_weights(quad, strip);
-                let right = shared_weights(quad, strip + 16);
-                let early = shared_inputs(quad, member);
-                let late = shared_inputs(quad, member + 4);
-                sums[0] = multiply_add_all(left, early, sums[0]);
-                sums[1] = multiply_add_all(right, early, sums[1]);
-                sums[2] = multiply_add_all(left, late, sums[2]);
-                sums[3] = multiply_add_all(right, late, sums[3]);
+                for (var column = 0u; column < 4; column++) {
+                    let four = inputs[input_place(quad, column, band)];
+                    left = add_outer(left, panel[(4 * quad + column) * 32 + strip], four);
+                    right = add_outer(right, panel[(4 * quad + column) * 32 + strip + 16], four);
+                }
             }
         }
         workgroupBarrier();
     }
-    if thread < 64 {
-        member_squares[thread] = total(squares);
+    if thread >= 128 {
+        partial_squares[thread - 128] = squares;
     }
     workgroupBarrier();
-    finish_four(job, member, 32 * id.x + strip, sums[0]);
-    finish_four(job, member, 32 * id.x + strip + 16, sums[1]);
-    finish_four(job, member + 4, 32 * id.x + strip, sums[2]);
-    finish_four(job, member + 4, 32 * id.x + strip + 16, sums[3]);
+
+    squares = vec4f();
+    for (var quad = 0u; NORMED && quad < 8; quad++) {
+        squares += partial_squares[8 * band + quad];
+    }
+    for (var index = 0u; index < 4; index++) {
+        let member = 4 * band + index;
+        if member < job.count {
+            finish(job.first + member, strip_at(id.x, 16, strip), 16, left[index], right[index], squares[index]);
+        }
+    }
 }

@@ -15,7 +15,8 @@ use rufous_kernels::{InstructionSet, KvFormat, Tiling};
 use rufous_model::Decoder;
 use rufous_model::cpu::Settings;
 
-const USAGE: &str = "usage: gpu-bench generate FILE [LAYERS], or gpu-bench check|profile|resident|streaming|cpu FILE";
+const USAGE: &str =
+    "usage: gpu-bench generate FILE [LAYERS], or gpu-bench check|profile|resident|streaming|cpu|auto FILE";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -40,6 +41,7 @@ fn measure(step: &str, path: &Path, threads: usize) -> Result<()> {
         "profile" => passes::profile(&mut gpu()?, &decoder),
         "resident" => rows::resident(&checkpoint, &decoder),
         "streaming" => rows::streaming(&checkpoint, &decoder, &limits(&settings)?),
+        "auto" => rows::auto(&checkpoint, &decoder),
         "cpu" => rows::cpu(&checkpoint, &decoder),
         _ => bail!(USAGE),
     }

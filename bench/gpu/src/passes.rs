@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use rufous_gpu::{Budget, Device, Gpu};
-use rufous_kernels::PAGE_TOKENS;
+use rufous_kernels::{KvFormat, PAGE_TOKENS};
 use rufous_model::cpu::{Cpu, Settings};
 use rufous_model::{Backend, Batch, Decoder, Demand, Error};
 
@@ -46,19 +46,26 @@ pub fn start(device: &Device, decoder: &Arc<Decoder>, settings: &Settings) -> Re
     Ok(Gpu::new(device, Arc::clone(decoder), settings, budget)?)
 }
 
-/// Compares a prompt, a few rows together and a few single ones.
+/// The logits after every token of a prompt, of a few rows together, and of a few single ones.
+fn answers(decoder: &Decoder, backend: &mut dyn Backend) -> Result<Vec<Vec<f32>>> {
+    let steps = [0..72, 72..78, 78..79, 79..80].map(|span| step(decoder, backend, 1, span.clone(), span.len()));
+    Ok(steps.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn mean_divergence(expected: &[Vec<f32>], actual: &[Vec<f32>]) -> f64 {
+    let pairs = expected.iter().zip(actual).flat_map(|(p, q)| log_probabilities(p).zip(log_probabilities(q)));
+    pairs.map(|(p, q)| p.exp() * (p - q)).sum::<f64>() / expected.len() as f64
+}
+
+/// Random experts are unlike each other, so any rounding that changes a choice moves the logits. The yardstick is how far
+/// the CPU moves from itself when it keeps keys and values as `f32`.
 pub fn check(gpu: &mut Gpu, decoder: &Arc<Decoder>, settings: &Settings) -> Result<()> {
-    let (cpu, mut divergences) = (&mut Cpu::new(Arc::clone(decoder), settings, CPU_RAM)?, Vec::new());
-    for span in [0..72, 72..78, 78..79, 79..80] {
-        let expected = step(decoder, cpu, 1, span.clone(), span.len())?;
-        for (actual, expected) in step(decoder, gpu, 1, span.clone(), span.len())?.iter().zip(&expected) {
-            let pairs = log_probabilities(expected).zip(log_probabilities(actual));
-            divergences.push(pairs.map(|(expected, actual)| expected.exp() * (expected - actual)).sum::<f64>());
-        }
-    }
-    let mean = divergences.iter().sum::<f64>() / divergences.len() as f64;
-    println!("Mean KL divergence from the CPU over {} tokens: {mean:.5}", divergences.len());
-    ensure!(mean < MOST_DIVERGENCE, "the GPU does not compute what the CPU does");
+    let on_cpu = |settings| answers(decoder, &mut Cpu::new(Arc::clone(decoder), &settings, CPU_RAM)?);
+    let expected = on_cpu(*settings)?;
+    let rounding = mean_divergence(&expected, &on_cpu(Settings { kv_format: KvFormat::F32, ..*settings })?);
+    let divergence = mean_divergence(&expected, &answers(decoder, gpu)?);
+    println!("Mean KL divergence from the CPU: {divergence:.5}; the CPU's own with f32 KV: {rounding:.5}");
+    ensure!(divergence < MOST_DIVERGENCE.max(2.0 * rounding), "the GPU does not compute what the CPU does");
     Ok(())
 }
 

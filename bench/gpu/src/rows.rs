@@ -16,6 +16,7 @@ const ANSWER: usize = 256;
 const RUNS: usize = 3;
 
 const SMALL_VRAM: u64 = 8 << 30;
+const SMALL_RAM: u64 = 2 << 30;
 
 /// Random tokens. A longer prompt with the same `seed` starts with a shorter one.
 pub fn prompt(decoder: &Decoder, seed: usize, length: usize) -> Vec<u32> {
@@ -39,8 +40,8 @@ struct Decoding {
 }
 
 impl<'a> Bench<'a> {
-    fn open(checkpoint: &Checkpoint, decoder: &'a Decoder, device: Device, vram: Option<u64>) -> Result<Self> {
-        let engine = Engine::open(checkpoint, Options { device, vram, context: Some(4096), ..Options::default() })?;
+    fn open(checkpoint: &Checkpoint, decoder: &'a Decoder, options: Options) -> Result<Self> {
+        let engine = Engine::open(checkpoint, Options { context: Some(4096), ..options })?;
         while !engine.is_ready() {
             std::thread::sleep(Duration::from_millis(20));
         }
@@ -94,12 +95,16 @@ pub fn median<T>(mut run: impl FnMut() -> Result<T>, rate: impl Fn(&T) -> f64) -
     Ok(results.swap_remove(RUNS / 2))
 }
 
+fn on(device: Device) -> Options {
+    Options { device, ..Options::default() }
+}
+
 fn report(row: &str, rate: f64) {
     println!("{row:<44}{rate:>8.1} tok/s");
 }
 
 pub fn resident(checkpoint: &Checkpoint, decoder: &Decoder) -> Result<()> {
-    let mut bench = Bench::open(checkpoint, decoder, Device::Gpu, None)?;
+    let mut bench = Bench::open(checkpoint, decoder, on(Device::Gpu))?;
     let decoding = bench.decode(SHORT_PROMPT)?;
     if decoding.hits + decoding.misses > 0.0 {
         println!("The model does not fit on this GPU, so these rows are not resident.");
@@ -112,7 +117,7 @@ pub fn resident(checkpoint: &Checkpoint, decoder: &Decoder) -> Result<()> {
 }
 
 pub fn streaming(checkpoint: &Checkpoint, decoder: &Decoder, limits: &Limits) -> Result<()> {
-    let mut bench = Bench::open(checkpoint, decoder, Device::Gpu, Some(SMALL_VRAM))?;
+    let mut bench = Bench::open(checkpoint, decoder, Options { vram: Some(SMALL_VRAM), ..on(Device::Gpu) })?;
     let Decoding { rate, hits, misses } = bench.decode(1)?;
     report("--vram 8G, decode", rate);
     let sizes = decoder.experts.iter().flat_map(|bank| bank[0].map(|part| part.shape.bytes()));
@@ -125,6 +130,16 @@ pub fn streaming(checkpoint: &Checkpoint, decoder: &Decoder, limits: &Limits) ->
 }
 
 pub fn cpu(checkpoint: &Checkpoint, decoder: &Decoder) -> Result<()> {
-    report("The CPU alone, decode", Bench::open(checkpoint, decoder, Device::Cpu, None)?.decode(1)?.rate);
+    report("The CPU alone, decode", Bench::open(checkpoint, decoder, on(Device::Cpu))?.decode(1)?.rate);
+    Ok(())
+}
+
+/// What `--device auto` chooses on a first start, and whether the host then keeps to a small budget.
+pub fn auto(checkpoint: &Checkpoint, decoder: &Decoder) -> Result<()> {
+    let start = Instant::now();
+    let mut bench = Bench::open(checkpoint, decoder, Options { ram: Some(SMALL_RAM), ..on(Device::Auto) })?;
+    let (chosen, time) = (bench.engine.plan().gpu.clone().unwrap_or("the CPU".into()), start.elapsed());
+    let peak = bench.answer(1, LONG_PROMPT, 8)?[0].peak_memory >> 20;
+    println!("--device auto --ram 2G: {chosen} after {time:.1?}, and at most {peak}M of RAM");
     Ok(())
 }

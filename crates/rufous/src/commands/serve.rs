@@ -49,7 +49,8 @@ impl Serve {
 
         let (url, plan) = (format!("http://{}", server.address()), model.plan());
         let budget = HumanBytes(plan.budget);
-        output::note(format_args!("Listening on {url} with a context of {} tokens in {budget}", plan.context));
+        let (context, gpu) = (plan.context, plan.gpu.as_ref().map_or(String::new(), |name| format!(", on {name}")));
+        output::note(format_args!("Listening on {url} with a context of {context} tokens in {budget}{gpu}"));
         if self.json {
             output::line(json!({ "url": url, "context": plan.context, "budget": plan.budget }))?;
         }

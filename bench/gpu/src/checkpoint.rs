@@ -1,4 +1,5 @@
-//! A GGUF with Qwen3.6-35B-A3B's dimensions, Q4_K_M's mix of formats and random weights, in the GraniteMoE architecture.
+//! A GGUF with Qwen3.6-35B-A3B's dimensions, Q4_K_M's mix of formats and random weights, in the GraniteMoE
+//! architecture.
 
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};

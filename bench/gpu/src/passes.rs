@@ -57,8 +57,8 @@ fn mean_divergence(expected: &[Vec<f32>], actual: &[Vec<f32>]) -> f64 {
     pairs.map(|(p, q)| p.exp() * (p - q)).sum::<f64>() / expected.len() as f64
 }
 
-/// Random experts are unlike each other, so any rounding that changes a choice moves the logits. The yardstick is how far
-/// the CPU moves from itself when it keeps keys and values as `f32`.
+/// Random experts are unlike each other, so any rounding that changes a choice moves the logits. The yardstick is how
+/// far the CPU moves from itself when it keeps keys and values as `f32`.
 pub fn check(gpu: &mut Gpu, decoder: &Arc<Decoder>, settings: &Settings) -> Result<()> {
     let on_cpu = |settings| answers(decoder, &mut Cpu::new(Arc::clone(decoder), &settings, CPU_RAM)?);
     let expected = on_cpu(*settings)?;

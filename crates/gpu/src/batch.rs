@@ -1,5 +1,5 @@
-//! A batch as kernels read it, in one buffer of words: each row's token, position and the place of its sequence's pages;
-//! each row's RoPE table; the page table; and the spans.
+//! A batch as kernels read it, in one buffer of words: each row's token, position and the place of its sequence's
+//! pages; each row's RoPE table; the page table; and the spans.
 
 use rufous_kernels::PAGE_TOKENS;
 use rufous_model::{Batch, Rope};

@@ -123,7 +123,8 @@ impl Recorder {
         self.finish_reading(values)
     }
 
-    /// The first half of [`Self::read`]. The second does not wait for commands that come after a submission between them.
+    /// The first half of [`Self::read`]. The second does not wait for commands that come after a submission between
+    /// them.
     pub fn start_reading(&mut self, buffer: &Buffer, bytes: usize) {
         if self.readable.size() < bytes as u64 {
             self.readable = readable(&self.device, bytes);

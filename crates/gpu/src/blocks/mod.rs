@@ -1,4 +1,5 @@
-//! The model's blocks on the device. Each has its weights and kernels, says what scratch it needs, and records its work.
+//! The model's blocks on the device. Each has its weights and kernels, says what scratch it needs, and records its
+//! work.
 
 mod attention;
 mod builder;

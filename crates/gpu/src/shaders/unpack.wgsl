@@ -67,7 +67,9 @@ fn nibbles(block: Strip, first: u32, group: u32) -> Codes {
 
 fn join(low: Codes, high: Codes, shift: u32) -> Codes {
     let by = vec4(shift);
-    return Codes(low[0] | (high[0] << by), low[1] | (high[1] << by), low[2] | (high[2] << by), low[3] | (high[3] << by));
+    return Codes(
+        low[0] | (high[0] << by), low[1] | (high[1] << by), low[2] | (high[2] << by), low[3] | (high[3] << by),
+    );
 }
 
 // Replaces the nibble in each byte by that byte of `table`.

@@ -1,4 +1,5 @@
-// Attention for few rows. A workgroup takes one query and every `SPLITS`th page, so the split depends on positions alone.
+// Attention for few rows. A workgroup takes one query and every `SPLITS`th page, so the split depends on positions
+// alone.
 
 @group(0) @binding(2) var<storage, read> queries: array<vec4f>;
 // For each split, its weighted values and then its largest score and total weight.

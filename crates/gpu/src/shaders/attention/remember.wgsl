@@ -14,7 +14,8 @@ fn rotated(row: u32, head: u32, quad: u32) -> vec4f {
     }
     let pair = quad % (QUADS / 2) * 4;
     let turns = transpose(mat4x2f(
-        turn_of(row, pair, SIZE), turn_of(row, pair + 1, SIZE), turn_of(row, pair + 2, SIZE), turn_of(row, pair + 3, SIZE),
+        turn_of(row, pair, SIZE), turn_of(row, pair + 1, SIZE),
+        turn_of(row, pair + 2, SIZE), turn_of(row, pair + 3, SIZE),
     ));
     let other = projected[head + (quad + QUADS / 2) % QUADS];
     return own * turns[0] + select(other, -other, quad < QUADS / 2) * turns[1];

@@ -1,6 +1,6 @@
-// Attention for many rows. A workgroup takes one head of a *span*: up to 32 consecutive rows of a sequence, listed in the
-// batch from `call.first` on. Page by page, each thread scores four tokens for a *band* of four rows, and then weighs one
-// quad of the values for a few bands.
+// Attention for many rows. A workgroup takes one head of a *span*: up to 32 consecutive rows of a sequence, listed in
+// the batch from `call.first` on. Page by page, each thread scores four tokens for a *band* of four rows, and then
+// weighs one quad of the values for a few bands.
 
 @group(0) @binding(2) var<storage, read> queries: array<vec4f>;
 @group(0) @binding(3) var<storage, read_write> found: array<vec4f>;
@@ -28,7 +28,8 @@ fn score(starts: vec4u, slab: u32, token: u32) -> mat4x4f {
         let at = starts + quad;
         let asked = transpose(mat4x4f(queries[at.x], queries[at.y], queries[at.z], queries[at.w]));
         let keys = mat4x4f(
-            key(slab, token, quad), key(slab, token + 16, quad), key(slab, token + 32, quad), key(slab, token + 48, quad),
+            key(slab, token, quad), key(slab, token + 16, quad),
+            key(slab, token + 32, quad), key(slab, token + 48, quad),
         );
         scores = multiply_add_all(asked, keys, scores);
     }

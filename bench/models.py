@@ -8,16 +8,22 @@ from huggingface_hub import snapshot_download
 
 from bench import corpus, peer
 from bench.cache import cached, run
+from bench.repeat import repeat_layers
 from bench.widen import widen
 
 REPOSITORIES = {
     "granite": "ibm-granite/granite-3.1-1b-a400m-instruct",
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
 }
+# A whole model in one of these takes ten minutes of processor time or more to quantise, so only
+# its first GRID_LAYERS are. `granite-FORMAT-repeated` has those in the place of all the others.
+GRID_FORMATS = ("IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_S", "IQ1_M")
+GRID_LAYERS = 3
 SINGLE_FORMATS = (
     *("F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "MXFP4"),
     *("Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"),
-    *("IQ4_NL", "IQ4_XS", "IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_S", "IQ1_M"),
+    *("IQ4_NL", "IQ4_XS"),
+    *GRID_FORMATS,
 )
 STOCK_RECIPES = ("Q4_K_M", "Q8_0", "F16", "F32")
 
@@ -42,6 +48,9 @@ def _make(name: str, target: Path) -> None:
     if name.startswith("wide"):
         widen(str(gguf("granite-Q4_K_M")), str(target), int(name.removeprefix("wide")))
         return
+    if name.endswith("-repeated"):
+        repeat_layers(gguf(name.removesuffix("-repeated")), target, GRID_LAYERS)
+        return
     family, weight_format = name.split("-")
     if weight_format == "BF16":
         converter = peer.source() / "convert_hf_to_gguf.py"
@@ -59,7 +68,9 @@ def _quantise(family: str, weight_format: str, target: Path) -> None:
         # Recipes named after a format often hold little of it, so the tensors are named instead.
         # The embedding doubles as the output head, which the smallest formats would ruin.
         recipe = "Q8_0"
-        options += ["--tensor-type", f"(attn_(q|k|v|output)|ffn_.*_exps)={weight_format}"]
+        layers = f"[0-{GRID_LAYERS - 1}]" if weight_format in GRID_FORMATS else "[0-9]+"
+        tensors = rf"blk\.{layers}\.(attn_(q|k|v|output)|ffn_.*_exps)"
+        options += ["--tensor-type", f"{tensors}={weight_format}"]
         options += ["--token-embedding-type", "Q6_K"]
     run(peer.prebuilt_tool("llama-quantize"), *options, gguf(f"{family}-BF16"), target, recipe)
 

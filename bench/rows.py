@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from bench.models import SINGLE_FORMATS
+from bench.models import GRID_FORMATS, SINGLE_FORMATS
 
 
 class Work(Enum):
@@ -39,6 +39,10 @@ def decode_and_prefill(name: str, model: str) -> list[Row]:
     ]
 
 
+def _in_format(name: str) -> str:
+    return f"granite-{name}-repeated" if name in GRID_FORMATS else f"granite-{name}"
+
+
 GRANITE = "granite-Q4_K_M"
 # Repacking copies the weights out of the mapped file: it takes time, and is fatal under a cap.
 IN_PLACE = ("--no-repack", "--no-warmup", "--fit", "off")
@@ -58,6 +62,6 @@ ROWS = [
     *(
         row
         for name in SINGLE_FORMATS
-        for row in decode_and_prefill(f"format-{name.lower()}", f"granite-{name}")
+        for row in decode_and_prefill(f"format-{name.lower()}", _in_format(name))
     ),
 ]

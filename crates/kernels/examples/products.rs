@@ -17,12 +17,19 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for set in InstructionSet::available().filter(|set| set.name() != InstructionSet::PORTABLE.name()) {
         let mut kernels = Kernels::new(set, threads)?;
         println!("{}: GB/s for one row | G multiply-adds/s for {ROW_COUNTS:?} rows", set.name());
-        for &format in Format::ALL.iter().filter(|format| names.is_empty() || names.contains(&format!("{format:?}"))) {
+        let expansions =
+            Format::ALL.iter().map(|format| format.expanded()).filter(|format| !Format::ALL.contains(format));
+        for format in Format::ALL
+            .iter()
+            .copied()
+            .chain(expansions)
+            .filter(|format| names.is_empty() || names.contains(&format!("{format:?}")))
+        {
             let best = |rows| (0..3).map(|_| kernels.product_rate(format, rows, &memory) / 1e9).fold(0.0, f64::max);
             let rates = ROW_COUNTS.map(best);
             let bandwidth = rates[0] * format.block_bytes() as f64 / format.block_weights() as f64;
             println!(
-                "{:8}{bandwidth:6.1} |{}",
+                "{:17}{bandwidth:6.1} |{}",
                 format!("{format:?}"),
                 rates.map(|rate| format!("{rate:7.0}")).concat()
             );

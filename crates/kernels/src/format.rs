@@ -1,24 +1,30 @@
 //! The weight formats and their sizes.
 
-/// Declares each format as `name = GGUF id, weights per block, bytes per block`.
+/// Declares each format of files as `name = GGUF id, weights per block, bytes per block`, then each that exists only in
+/// memory by the bytes of its block of 32.
 macro_rules! formats {
-    ($($name:ident = $id:literal, $weights:literal, $bytes:literal;)*) => {
-        /// How a tensor's weights are encoded. The names are GGUF's.
+    ($($name:ident = $id:literal, $weights:literal, $bytes:literal;)* @ $($expanded:ident, $run_bytes:literal;)*) => {
+        /// How a tensor's weights are encoded. The names are GGUF's, but for those that [`Format::expanded`] returns.
         #[allow(non_camel_case_types)]
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Format {
-            $($name = $id),*
+            $($name,)* $($expanded,)*
         }
 
         impl Format {
+            /// Every format that a file can have.
             pub const ALL: &[Format] = &[$(Self::$name),*];
 
+            pub fn gguf_id(self) -> u32 {
+                match self { $(Self::$name => $id,)* _ => self.stored().gguf_id() }
+            }
+
             pub const fn block_weights(self) -> usize {
-                match self { $(Self::$name => $weights),* }
+                match self { $(Self::$name => $weights,)* $(Self::$expanded => 32,)* }
             }
 
             pub const fn block_bytes(self) -> usize {
-                match self { $(Self::$name => $bytes),* }
+                match self { $(Self::$name => $bytes,)* $(Self::$expanded => $run_bytes,)* }
             }
         }
     };
@@ -48,15 +54,19 @@ formats! {
     IQ2_XXS = 16, 256, 66;
     IQ1_M = 29, 256, 56;
     IQ1_S = 19, 256, 50;
+    @
+    IQ3_S_EXPANDED, 20;
+    IQ3_XXS_EXPANDED, 20;
+    IQ2_S_EXPANDED, 24;
+    IQ2_XS_EXPANDED, 24;
+    IQ2_XXS_EXPANDED, 20;
+    IQ1_M_EXPANDED, 24;
+    IQ1_S_EXPANDED, 20;
 }
 
 impl Format {
     pub fn from_gguf_id(id: u32) -> Option<Self> {
         Self::ALL.iter().copied().find(|format| format.gguf_id() == id)
-    }
-
-    pub fn gguf_id(self) -> u32 {
-        self as u32
     }
 
     pub const fn row_bytes(self, columns: usize) -> usize {

@@ -1,13 +1,14 @@
 //! Weight matrices as the kernels want them in memory.
 //!
 //! A *tile* is 16 rows with their 32-bit words interleaved, so that one vector load brings the same word of each row.
-//! Every lane then works on its own row, with no sums across lanes, and a tile is exactly as large as the rows were in
-//! the file. Each block of a tile holds the rows' whole words first, then the one or two bytes per row that are left.
+//! Every lane then works on its own row, with no sums across lanes, and unless it is expanded, a tile is as large as the
+//! rows were in the file. Each block of a tile holds the rows' whole words first, then the one or two bytes per row that are left.
 
 use wide::f32x4;
 
-use crate::Format;
 use crate::isa::prefetch;
+use crate::unpack::expand;
+use crate::{Format, InstructionSet};
 
 /// Rows interleaved in one tile.
 pub const TILE_ROWS: usize = crate::isa::LANES;
@@ -24,6 +25,7 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// The size of a row in memory.
     pub fn row_bytes(self) -> usize {
         self.format.row_bytes(self.columns)
     }
@@ -42,38 +44,54 @@ impl Shape {
         self.padded_rows() * self.row_bytes()
     }
 
+    /// The size of a row in the file.
+    pub fn stored_row_bytes(self) -> usize {
+        self.format.stored().row_bytes(self.columns)
+    }
+
     /// Rearranges consecutive `rows` of the file into `tiles`, filling tiles beyond them with zeros.
     pub fn tile(self, rows: &[u8], tiles: &mut [u8]) {
-        let (row_bytes, tile_bytes) = (self.row_bytes(), self.tile_bytes());
-        tiles[rows.len().next_multiple_of(tile_bytes)..].fill(0);
-        let block_bytes = self.format.row_bytes(self.format.block_weights().max(RUN));
-        let (word_bytes, spare_bytes) = (block_bytes / 4 * 4, block_bytes % 4);
-        let spare_is_last = matches!(self.format, Format::Q3_K | Format::Q6_K);
-        let (words_at, spare_at) = if spare_is_last { (0, word_bytes) } else { (spare_bytes, 0) };
+        let (stored, stride) = (self.format.stored(), self.stored_row_bytes());
+        let block_columns = stored.block_weights().max(RUN);
+        let (source_bytes, target_bytes) = (stored.row_bytes(block_columns), self.format.row_bytes(block_columns));
+        tiles[rows.len().div_ceil(TILE_ROWS * stride) * self.tile_bytes()..].fill(0);
 
-        let mut last_rows = Vec::new();
-        for (mut rows, tile) in rows.chunks(tile_bytes).zip(tiles.chunks_exact_mut(tile_bytes)) {
-            if rows.len() < tile_bytes {
+        let (mut last_rows, mut unexpanded) = (Vec::new(), [0; TILE_ROWS * Format::IQ3_S.block_bytes()]);
+        for (mut rows, tile) in rows.chunks(TILE_ROWS * stride).zip(tiles.chunks_exact_mut(self.tile_bytes())) {
+            if rows.len() < TILE_ROWS * stride {
                 last_rows.extend(rows);
-                last_rows.resize(tile_bytes, 0);
+                last_rows.resize(TILE_ROWS * stride, 0);
                 rows = &last_rows;
             }
-            for (index, block) in tile.chunks_exact_mut(TILE_ROWS * block_bytes).enumerate() {
+            for (index, block) in tile.chunks_exact_mut(TILE_ROWS * target_bytes).enumerate() {
                 // The processor does not foresee reads of 16 rows in turn, so the next tile is requested meanwhile.
-                let next_tile = rows.as_ptr_range().end.wrapping_add(index * block.len());
-                (0..block.len()).step_by(64).for_each(|line| prefetch(next_tile.wrapping_add(line)));
-                let source = &rows[index * block_bytes..];
-                let (words, spare) = block.split_at_mut(TILE_ROWS * word_bytes);
-                interleave(&source[words_at..], row_bytes, words);
-                for row in 0..TILE_ROWS {
-                    let from = &source[row * row_bytes + spare_at..];
-                    match spare_bytes {
-                        1 => spare[row] = from[0],
-                        2 => spare[2 * row..][..2].copy_from_slice(&from[..2]),
-                        _ => break,
-                    }
+                let next_tile = rows.as_ptr_range().end.wrapping_add(index * TILE_ROWS * source_bytes);
+                (0..TILE_ROWS * source_bytes).step_by(64).for_each(|line| prefetch(next_tile.wrapping_add(line)));
+                let source = &rows[index * source_bytes..];
+                if stored == self.format {
+                    tile_block(stored, source, stride, block);
+                } else {
+                    tile_block(stored, source, stride, &mut unexpanded[..TILE_ROWS * source_bytes]);
+                    expand(InstructionSet::best(), stored, &unexpanded, block);
                 }
             }
+        }
+    }
+}
+
+/// Fills `block` from the block at the start of each of the `rows`.
+fn tile_block(format: Format, rows: &[u8], stride: usize, block: &mut [u8]) {
+    let (word_bytes, spare_bytes) = (block.len() / TILE_ROWS / 4 * 4, block.len() / TILE_ROWS % 4);
+    let spare_is_last = matches!(format, Format::Q3_K | Format::Q6_K);
+    let (words_at, spare_at) = if spare_is_last { (0, word_bytes) } else { (spare_bytes, 0) };
+    let (words, spare) = block.split_at_mut(TILE_ROWS * word_bytes);
+    interleave(&rows[words_at..], stride, words);
+    for row in 0..TILE_ROWS {
+        let from = &rows[row * stride + spare_at..];
+        match spare_bytes {
+            1 => spare[row] = from[0],
+            2 => spare[2 * row..][..2].copy_from_slice(&from[..2]),
+            _ => break,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! A known-answer check, so that an instruction set is never trusted on a processor it has not been seen to work on.
 
+use std::sync::LazyLock;
+
 use crate::{
     Activations, Format, Heads, Inputs, InstructionSet, Kernels, KvFormat, KvLayout, Matrix, Position, Product, Qkv,
     RUN, Rotation, Shape,
@@ -14,8 +16,11 @@ const FORMATS: [Format; 6] = [Format::BF16, Format::Q8_0, Format::MXFP4, Format:
 impl InstructionSet {
     /// The fastest instruction set of this processor that gives the reference's results.
     pub fn best() -> Self {
-        let expected = Self::PORTABLE.answers();
-        Self::available().find(|set| set.answers() == expected).unwrap_or(Self::PORTABLE)
+        static BEST: LazyLock<InstructionSet> = LazyLock::new(|| {
+            let expected = InstructionSet::PORTABLE.answers();
+            InstructionSet::available().find(|set| set.answers() == expected).unwrap_or(InstructionSet::PORTABLE)
+        });
+        *BEST
     }
 
     fn answers(self) -> Vec<u32> {

@@ -14,9 +14,9 @@ struct Sample {
 
 impl Sample {
     fn new(format: Format, rows: usize, seed: u64) -> Self {
-        let path = format!("{}/../../fixtures/formats/{format:?}.bin", env!("CARGO_MANIFEST_DIR"));
+        let path = format!("{}/../../fixtures/formats/{:?}.bin", env!("CARGO_MANIFEST_DIR"), format.stored());
         let fixture = std::fs::read(path).unwrap();
-        let row_bytes = format.row_bytes(FIXTURE_COLUMNS);
+        let row_bytes = format.stored().row_bytes(FIXTURE_COLUMNS);
         let (blocks, values) = fixture.split_at(FIXTURE_ROWS * row_bytes);
         let values: Vec<f32> = bytemuck::pod_collect_to_vec(values);
         // Three pieces make a row longer than a panel.
@@ -75,7 +75,7 @@ fn every_set(threads: usize) -> impl Iterator<Item = Kernels> {
 #[test]
 fn rows_dequantise_as_the_gguf_package_does() {
     for mut kernels in every_set(1) {
-        for &format in Format::ALL {
+        for format in Format::ALL.iter().flat_map(|format| [*format, format.expanded()]) {
             let sample = Sample::new(format, 39, 1);
             let mut rows = vec![0.0; sample.weights.len()];
             kernels.gather_rows(sample.matrix(), &(0..39).collect::<Vec<_>>(), 1.0, &mut rows);
@@ -104,6 +104,7 @@ fn products_are_close_to_the_reference_and_identical_in_any_batch() {
                 assert!((f64::from(result) - sum).abs() <= size * 2e-6, "{format:?}: {result}, not {sum}");
             }
         }
+        let expanded = (format.expanded() != format).then(|| Sample::new(format.expanded(), 39, 2));
         for mut kernels in every_set(3) {
             for (count, pass_rows) in [(1, 1), (2, 2), (3, 3), (4, 3), (5, 2), (6, 4), (9, 1), (11, 8), (150, 3)] {
                 kernels.tiling.pass_rows = pass_rows;
@@ -111,7 +112,13 @@ fn products_are_close_to_the_reference_and_identical_in_any_batch() {
                 let wanted: Vec<f32> =
                     picked.iter().flat_map(|&row| &expected[row as usize * width..][..width]).copied().collect();
                 let name = kernels.instruction_set().name();
-                assert!(sample.multiply(&mut kernels, &inputs, &picked) == wanted, "{format:?}, {count} rows, {name}");
+                for sample in expanded.iter().chain([&sample]) {
+                    assert!(
+                        sample.multiply(&mut kernels, &inputs, &picked) == wanted,
+                        "{:?}, {count} rows, {name}",
+                        sample.shape.format
+                    );
+                }
             }
         }
     }

@@ -10,6 +10,7 @@ use rufous_store::{Expert, Loader, ModelFile, Part, Source};
 use crate::{Backend, Batch, Cost, Embedding, Error, FeedForward, Head, Layer, MatrixId, Rope, family};
 
 /// A decoder-only transformer: its blocks, and where their weights are on disk. The same for every device.
+#[derive(Clone)]
 pub struct Decoder {
     pub embedding: Embedding,
     pub layers: Vec<Layer>,
@@ -81,6 +82,20 @@ impl Decoder {
         Ok(())
     }
 
+    /// The same model with its weights in their faster and larger forms, if any has one.
+    pub fn expanded(&self) -> Option<Self> {
+        let expand = |part: Part| Part { shape: Shape { format: part.shape.format.expanded(), ..part.shape }, ..part };
+        self.parts().any(|&part| expand(part).shape != part.shape).then(|| Self {
+            matrices: self.matrices.iter().copied().map(expand).collect(),
+            experts: self.experts.iter().map(|bank| bank.iter().map(|expert| expert.map(expand)).collect()).collect(),
+            ..self.clone()
+        })
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.matrices.iter().chain(self.experts.iter().flat_map(|bank| bank.as_flattened()))
+    }
+
     pub fn shape(&self, matrix: MatrixId) -> Shape {
         self.matrices[matrix.0].shape
     }
@@ -129,8 +144,7 @@ impl Decoder {
 
     /// The size of the largest tile, which a loader must be able to read at once.
     fn largest_tile(&self) -> usize {
-        let parts = self.matrices.iter().chain(self.experts.iter().flat_map(|bank| bank.as_flattened()));
-        parts.map(|part| part.shape.tile_bytes()).max().unwrap_or(0)
+        self.parts().map(|part| part.shape.tile_bytes()).max().unwrap_or(0)
     }
 
     pub fn loader(&self, threads: usize) -> Result<Loader, Error> {

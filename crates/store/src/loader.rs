@@ -78,8 +78,11 @@ impl Load {
         let chunks_left = tiles_left.div_ceil((CHUNK_BYTES / shape.tile_bytes()).max(1));
         let rows = (tiles_left.div_ceil(chunks_left) * TILE_ROWS).min(shape.rows - self.next_row);
         let padded_rows = if chunks_left == 1 { shape.padded_rows() - self.next_row } else { rows };
-        let part =
-            Part { file, offset: offset + (self.next_row * shape.row_bytes()) as u64, shape: Shape { rows, ..shape } };
+        let part = Part {
+            file,
+            offset: offset + (self.next_row * shape.stored_row_bytes()) as u64,
+            shape: Shape { rows, ..shape },
+        };
         let chunk = Chunk { part, target: self.target, target_bytes: padded_rows * shape.row_bytes() };
 
         self.target.0 = self.target.0.wrapping_add(chunk.target_bytes);
@@ -149,7 +152,7 @@ impl Shared {
             }
             drop(queue);
 
-            let len = part.shape.rows * part.shape.row_bytes();
+            let len = part.shape.rows * part.shape.stored_row_bytes();
             let read = self.sources[part.file].read(part.offset, len, &mut buffer).map(|rows| {
                 // SAFETY: the load's memory is lent to the loader, and this chunk alone has this part of it.
                 part.shape.tile(rows, unsafe { std::slice::from_raw_parts_mut(target.0, target_bytes) });

@@ -7,11 +7,15 @@ mod trial;
 
 use std::sync::Arc;
 
+use rufous_kernels::PAGE_TOKENS;
 use rufous_model::cpu::{Cpu, Footprint};
 use rufous_model::{Backend, Decoder};
 
 use crate::plan::Room;
 use crate::{Device, Error, Options, Plan};
+
+/// Weights take their larger forms only if they then stay in memory beside this many tokens.
+const ROOMY_CONTEXT: usize = 32_768;
 
 pub(crate) type Started = (Plan, Box<dyn Backend>);
 
@@ -32,6 +36,13 @@ pub(crate) fn start(decoder: &Arc<Decoder>, options: &Options) -> Result<Started
 fn start_cpu(decoder: &Arc<Decoder>, options: &Options) -> Result<Started, Error> {
     let settings = options.settings()?;
     let room = Room::find(decoder, options, |context| Footprint::new(decoder, &settings).least_budget(context))?;
-    let backend = Cpu::new(Arc::clone(decoder), &settings, room.for_backend)?;
+    let fits_easily = |decoder: &Decoder| {
+        let footprint = Footprint::new(decoder, &settings);
+        footprint.resident_budget() + room.most_context.min(ROOMY_CONTEXT).div_ceil(PAGE_TOKENS) * footprint.page
+            <= room.for_backend
+            && footprint.least_budget(room.least_context) <= room.for_backend
+    };
+    let decoder = decoder.expanded().filter(fits_easily).map_or_else(|| Arc::clone(decoder), Arc::new);
+    let backend = Cpu::new(decoder, &settings, room.for_backend)?;
     Ok((room.plan(&settings, &backend, None), Box::new(backend)))
 }

@@ -105,6 +105,8 @@ impl Kernels {
         let group = heads.queries / heads.key_values;
         let queries = qkv.positions.len() * group;
         let per_task = if group < QUERIES_PER_TASK { QUERIES_PER_TASK / group * group } else { QUERIES_PER_TASK };
+        // Rather than leave threads idle, a head's queries are split, and its history is read from the shared cache.
+        let per_task = per_task.min((queries * heads.key_values).div_ceil(self.threads())).max(1);
         let tasks_per_head = queries.div_ceil(per_task);
         self.pool.run(heads.key_values * tasks_per_head, |task, _| {
             let (head, mut first) = (task / tasks_per_head, task % tasks_per_head * per_task);

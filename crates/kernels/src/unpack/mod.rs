@@ -4,12 +4,13 @@
 //! unpacker turns one block of a tile into those three, for all 16 rows at once, and hands them to a [`Sink`]: a dot
 //! product, or a panel that several dot products then read.
 
+mod expanded;
 mod float;
 mod grid;
 mod simple;
 mod superblock;
 
-pub(crate) use {float::*, grid::*, simple::*, superblock::*};
+pub(crate) use {expanded::*, float::*, grid::*, simple::*, superblock::*};
 
 use crate::isa::{Floats, Isa, LANES, Words};
 
@@ -19,7 +20,7 @@ pub(crate) trait Sink<I: Isa> {
     fn codes(&mut self, quad: usize, codes: Words<I>);
 
     /// The offset of group 0 or 1 of the run, at any time between the end of the group before and its own.
-    fn offset(&mut self, group: usize, offset: Floats<I>);
+    fn offset(&mut self, _group: usize, _offset: Floats<I>) {}
 
     /// Ends a group. The last group ends the run.
     fn end(&mut self, group: usize, scale: Floats<I>);
@@ -126,7 +127,8 @@ macro_rules! with_unpacker {
         with_unpacker!(@ $format, $arguments,
             $float: F32 F16 BF16;
             $quantized: Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 IQ4_NL MXFP4 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_XS
-                IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_M IQ1_S;
+                IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_M IQ1_S
+                IQ3_S_EXPANDED IQ3_XXS_EXPANDED IQ2_S_EXPANDED IQ2_XS_EXPANDED IQ2_XXS_EXPANDED IQ1_M_EXPANDED IQ1_S_EXPANDED;
         )
     };
     (@ $format:expr, $arguments:tt, $($function:ident: $($name:ident)*;)*) => {

@@ -8,10 +8,9 @@ use crate::product::PREFETCH_BYTES;
 use crate::{Activations, Format, Inputs, Kernels, Matrix, Product, Shape};
 
 const TASKS_PER_THREAD: usize = 64;
-const STEPS: usize = 20_000;
 
-/// Independent sums: enough to keep the multipliers busy, and few enough for the registers of every instruction set.
-const CHAINS: usize = 6;
+/// Vector multiply-adds in a task.
+const STEPS: usize = 120_000;
 
 /// The arithmetic that a kind of weight is multiplied in.
 #[derive(Clone, Copy, Debug)]
@@ -60,12 +59,12 @@ impl Kernels {
     /// Multiplies in registers for some milliseconds, and returns the number of multiply-adds.
     pub fn multiply_flat_out(&mut self, arithmetic: Arithmetic) -> u64 {
         let (set, tasks) = (self.set, self.threads() * TASKS_PER_THREAD);
-        let (run, per_lane): (fn(_), _) = match arithmetic {
-            Arithmetic::Int8 => (|set: crate::InstructionSet| with_isa!(set, isa => multiply_int8(isa)), 4),
-            Arithmetic::F32 => (|set| with_isa!(set, isa => multiply_f32(isa)), 1),
+        self.pool.run(tasks, |_, _| with_isa!(set, isa => multiply(isa, arithmetic)));
+        let per_lane = match arithmetic {
+            Arithmetic::Int8 => 4,
+            Arithmetic::F32 => 1,
         };
-        self.pool.run(tasks, |_, _| run(set));
-        (tasks * STEPS * CHAINS * LANES * per_lane) as u64
+        (tasks * STEPS * LANES * per_lane) as u64
     }
 }
 
@@ -82,14 +81,24 @@ fn read<I: Isa>(isa: I, streams: [&[u8]; 2]) {
     })
 }
 
-fn multiply_int8<I: Isa>(isa: I) {
+/// Runs as many independent sums as the registers hold, to hide the multipliers' latency.
+fn multiply<I: Isa>(isa: I, arithmetic: Arithmetic) {
+    match (arithmetic, I::PASS_ROWS >= 8) {
+        (Arithmetic::Int8, true) => multiply_int8::<I, 20>(isa),
+        (Arithmetic::Int8, false) => multiply_int8::<I, 6>(isa),
+        (Arithmetic::F32, true) => multiply_f32::<I, 20>(isa),
+        (Arithmetic::F32, false) => multiply_f32::<I, 6>(isa),
+    }
+}
+
+fn multiply_int8<I: Isa, const CHAINS: usize>(isa: I) {
     kernel!(isa, {
         let inputs = Words::splat(isa, black_box(3));
         let mut sums = [inputs; CHAINS];
         for chain in 0..CHAINS {
             sums[chain] = black_box(inputs);
         }
-        for _ in 0..STEPS {
+        for _ in 0..STEPS / CHAINS {
             for chain in 0..CHAINS {
                 // The weights depend on the sums so that the multiplication cannot be hoisted.
                 sums[chain] = sums[chain].dot(sums[chain], inputs).pinned();
@@ -101,11 +110,11 @@ fn multiply_int8<I: Isa>(isa: I) {
     })
 }
 
-fn multiply_f32<I: Isa>(isa: I) {
+fn multiply_f32<I: Isa, const CHAINS: usize>(isa: I) {
     kernel!(isa, {
         let factor = Floats::splat(isa, black_box(0.5));
         let mut sums = black_box([factor; CHAINS]);
-        for _ in 0..STEPS {
+        for _ in 0..STEPS / CHAINS {
             for chain in 0..CHAINS {
                 sums[chain] = factor.mul_add(factor, sums[chain]);
             }

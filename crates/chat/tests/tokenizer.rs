@@ -59,8 +59,11 @@ fn only_the_template_writes_control_tokens() {
 #[test]
 fn long_texts_are_encoded_and_measured_in_pieces() {
     let [tokenizer, _] = both_containers();
-    let text = "In the spring  it follows the flowers 🦀 north.\n".repeat(1000);
-    let whole = tokenizer.encode_raw(&text).unwrap();
+    let repeated = |line: &str| tokenizer.encode_raw(line).unwrap().repeat(1000);
+    let chinese = "蜂鸟在春天向北飞。\n";
+    assert_eq!(tokenizer.encode_raw(&chinese.repeat(1000)).unwrap(), repeated(chinese));
+    let line = "In the spring  it follows the flowers 🦀 north.\n";
+    let (text, whole) = (line.repeat(1000), repeated(line));
     assert_eq!(tokenizer.encode_plain(&text).unwrap(), whole);
     assert_eq!(tokenizer.count_if_over(&text, whole.len()).unwrap(), None);
     assert!(tokenizer.count_if_over(&text, 100).unwrap().unwrap().abs_diff(whole.len()) < 10);

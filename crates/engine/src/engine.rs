@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use rufous_checkpoint::Checkpoint;
 use rufous_model::{Decoder, Profile};
-use rufous_store::system::Ceiling;
 
 use crate::scheduler::Scheduler;
 use crate::sequence::Sequence;
@@ -49,7 +48,9 @@ impl Engine {
         let (scheduler, warmed) = (Scheduler::new(decoder, backend), Arc::clone(&ready));
         let thread = spawn("rufous-engine", move || serve(scheduler, &inbox, hot_set.as_deref(), &warmed))?;
         let (budget, outbox) = (plan.budget, commands.clone());
-        spawn("rufous-memory", move || watch_memory(budget, &outbox, &watch_ended))?;
+        spawn("rufous-memory", move || {
+            pressure::watch(budget, &watch_ended, |bytes| _ = outbox.send(Command::YieldMemory(bytes)));
+        })?;
         Ok(Self { plan, vocabulary, commands, ready, thread: Some(thread), _watching: watching })
     }
 
@@ -138,17 +139,5 @@ fn serve(mut scheduler: Scheduler, inbox: &flume::Receiver<Command>, hot_set: Op
     }
     if used {
         save(&scheduler);
-    }
-}
-
-fn watch_memory(budget: u64, commands: &flume::Sender<Command>, ended: &flume::Receiver<()>) {
-    let mut yielded = 0;
-    while ended.recv_timeout(pressure::INTERVAL) == Err(flume::RecvTimeoutError::Timeout) {
-        let shortfall = pressure::shortfall(budget, Ceiling::now());
-        if shortfall != std::mem::replace(&mut yielded, shortfall)
-            && commands.send(Command::YieldMemory(shortfall)).is_err()
-        {
-            break;
-        }
     }
 }

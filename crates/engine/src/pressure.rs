@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use rufous_store::system::Ceiling;
+use rufous_store::system::{self, Ceiling};
 
 /// How often the system's memory is looked at.
-pub(crate) const INTERVAL: Duration = Duration::from_millis(500);
+const INTERVAL: Duration = Duration::from_millis(500);
+
+/// More major faults than this in an interval are not just the program's own code being read in.
+const PAGING_FAULTS: u64 = 500;
 
 /// The ceiling, less the margins divided by `leniency`. The machine needs room for other programs and their files; a
 /// cgroup, only for the kernel's own bookkeeping.
@@ -19,8 +22,25 @@ pub(crate) fn largest_budget(ceiling: Ceiling) -> u64 {
 }
 
 /// How much of `budget` to leave unused. Only half of the margins is defended, so that small changes evict nothing.
-pub(crate) fn shortfall(budget: u64, ceiling: Ceiling) -> u64 {
+fn shortfall(budget: u64, ceiling: Ceiling) -> u64 {
     budget.saturating_sub(below(ceiling, 2))
+}
+
+/// Tells `give_up` of each change in the shortfall, and warns once if the system pages, until `ended` is closed.
+pub(crate) fn watch(budget: u64, ended: &flume::Receiver<()>, give_up: impl Fn(u64)) {
+    let (mut given_up, mut faults, mut warned) = (0, system::major_faults(), false);
+    while ended.recv_timeout(INTERVAL) == Err(flume::RecvTimeoutError::Timeout) {
+        let shortfall = shortfall(budget, Ceiling::now());
+        if shortfall != std::mem::replace(&mut given_up, shortfall) {
+            give_up(shortfall);
+        }
+        let before = std::mem::replace(&mut faults, system::major_faults());
+        if faults - before > PAGING_FAULTS && !std::mem::replace(&mut warned, true) {
+            tracing::warn!(
+                "the system is paging Rufous out ({faults} major faults so far); a smaller --ram will be faster"
+            );
+        }
+    }
 }
 
 #[cfg(test)]

@@ -62,15 +62,7 @@ impl Tokenizer {
 
     /// Encodes text in which nothing is a control token.
     pub fn encode_plain(&self, text: &str) -> Result<Vec<u32>, Error> {
-        let text = self.escape(text);
-        if !self.byte_level {
-            return self.encode_escaped(&text);
-        }
-        let mut tokens = Vec::new();
-        for piece in pieces::at_words(&text) {
-            tokens.extend(self.encode_escaped(piece)?);
-        }
-        Ok(tokens)
+        self.encode_escaped(&self.escape(text))
     }
 
     /// Roughly how many tokens a long text has, if that is certainly over `limit`. This takes little memory, so a
@@ -92,6 +84,23 @@ impl Tokenizer {
     }
 
     pub(crate) fn encode_escaped(&self, text: &str) -> Result<Vec<u32>, Error> {
+        if text.len() > pieces::PIECE_BYTES && self.can_cut_at_words()? {
+            return Ok(pieces::at_words(text)
+                .map(|piece| self.encode_whole(piece))
+                .collect::<Result<Vec<_>, _>>()?
+                .concat());
+        }
+        self.encode_whole(text)
+    }
+
+    /// Not if a token could span a cut, or if each text gets a space put before it.
+    fn can_cut_at_words(&self) -> Result<bool, Error> {
+        Ok(self.byte_level
+            && self.added.values().all(|token| pieces::word_start(&token.content).is_none())
+            && [self.encode_whole("a\n")?, self.encode_whole("b")?].concat() == self.encode_whole("a\nb")?)
+    }
+
+    fn encode_whole(&self, text: &str) -> Result<Vec<u32>, Error> {
         let mut tokens = Vec::new();
         self.pipeline
             .encode_into(text, &EncodeOptions::no_specials(), &mut tokens)

@@ -2,13 +2,21 @@
 
 pub const PIECE_BYTES: usize = 16 << 10;
 
-/// Pieces of at least [`PIECE_BYTES`], cut before a space between two letters. Every byte-level family starts a word
-/// there, so their pieces encode exactly as the whole does.
+/// Pieces of at least [`PIECE_BYTES`], cut at the next [`word_start`].
 pub fn at_words(text: &str) -> impl Iterator<Item = &str> {
     cut(text, |rest| {
-        let is_gap = |near: &[u8]| near[0].is_ascii_alphabetic() && near[1] == b' ' && near[2].is_ascii_alphabetic();
-        let gap = rest.as_bytes().windows(3).skip(PIECE_BYTES).position(is_gap);
-        gap.map_or(rest.len(), |gap| PIECE_BYTES + gap + 1)
+        let least = rest.floor_char_boundary(PIECE_BYTES);
+        word_start(&rest[least..]).map_or(rest.len(), |start| least + start)
+    })
+}
+
+/// The first place where every byte-level family starts a word, whatever surrounds it: a space between two letters,
+/// or a letter that begins a line after one that ends in text.
+pub fn word_start(text: &str) -> Option<usize> {
+    text.match_indices([' ', '\n']).find_map(|(index, gap)| {
+        let (before, after) = (text[..index].chars().next_back()?, text[index + 1..].chars().next()?);
+        let ends_text = before.is_alphanumeric() || gap == "\n" && matches!(before, '.' | ';' | '。');
+        (ends_text && after.is_alphabetic()).then_some(index + usize::from(gap == "\n"))
     })
 }
 

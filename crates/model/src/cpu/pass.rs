@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use bytemuck::cast_slice_mut;
 use rufous_kernels::{Activations, Kernels, KvLayout, Matrix, PAGE_TOKENS, Product, Qkv, Rotation, Shape};
-use rufous_store::{Region, Store};
+use rufous_store::{Region, Store, system};
 
 use super::scratch::{Operand, Sizes, cut};
 use crate::{Attention, Batch, Cost, Decoder, Embedding, Error, Head, MatrixId, Mlp, Norm, Operator, Profile};
@@ -23,6 +23,7 @@ impl Weights {
         let mut memory = Region::new(decoder.dense_bytes())?;
         store.resize(&mut memory, decoder.dense_bytes())?;
         store.load(&decoder.matrices, &mut memory)?;
+        system::keep_in_memory(&memory);
         let place = |end: &mut usize, shape: Shape| Some((shape, std::mem::replace(end, *end + shape.bytes())));
         let matrices = decoder.matrices.iter().map(|part| part.shape).scan(0, place).collect();
         Ok(Self { memory, matrices, vectors: decoder.read_vectors()? })

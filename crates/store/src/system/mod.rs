@@ -35,6 +35,29 @@ impl Ceiling {
     }
 }
 
+/// How often this process has had to wait for one of its pages to be read back from the disk.
+pub fn major_faults() -> u64 {
+    #[cfg(unix)]
+    // SAFETY: the structure is plain integers, which the call fills in.
+    unsafe {
+        let mut usage = std::mem::zeroed::<libc::rusage>();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage.ru_majflt as u64
+    }
+    #[cfg(not(unix))]
+    0
+}
+
+/// Asks that `memory` never be paged out. Most systems allow this only for little of it, and then nothing changes.
+#[cfg_attr(not(unix), allow(unused_variables))]
+pub fn keep_in_memory(memory: &[u8]) {
+    #[cfg(unix)]
+    // SAFETY: the range is mapped, and the lock ends with the mapping.
+    unsafe {
+        libc::mlock(memory.as_ptr().cast(), memory.len());
+    }
+}
+
 pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
     #[cfg(unix)]
     return std::os::unix::fs::FileExt::read_at(file, buffer, offset);

@@ -72,7 +72,7 @@ def _quantise(family: str, weight_format: str, target: Path) -> None:
         tensors = rf"blk\.{layers}\.(attn_(q|k|v|output)|ffn_.*_exps)"
         options += ["--tensor-type", f"{tensors}={weight_format}"]
         options += ["--token-embedding-type", "Q6_K"]
-    run(peer.prebuilt_tool("llama-quantize"), *options, gguf(f"{family}-BF16"), target, recipe)
+    run(peer.fastest_ready_tool("llama-quantize"), *options, gguf(f"{family}-BF16"), target, recipe)
 
 
 def _importance_matrix(family: str) -> Path:

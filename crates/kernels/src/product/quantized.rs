@@ -69,11 +69,13 @@ struct PanelPass<'a> {
 #[inline(never)]
 fn multiply_panel<I: Isa, C: Codes>(isa: I, strip: &mut Strip, pass: &PanelPass) {
     let (runs, rows) = (pass.panel.len() / (Unpacked::<C>::BYTES * LANES), strip.rows.len());
+    // Signed codes need no narrow sums, which leaves registers for one more row.
+    let most = strip.pass_rows + usize::from(I::NARROW_DOT && C::SIGNED);
     // The next panel's blocks follow this one's, and arrive from memory while this one is multiplied.
-    let step = pass.source.len().div_ceil(Spread::PER_RUN * runs * rows.div_ceil(strip.pass_rows));
+    let step = pass.source.len().div_ceil(Spread::PER_RUN * runs * rows.div_ceil(most));
     let (mut ahead, mut first) = (Spread { next: pass.source.as_ptr_range().end, step }, 0);
     while first < rows {
-        first += match (rows - first).min(strip.pass_rows) {
+        first += match (rows - first).min(most) {
             8.. if const { I::PASS_ROWS >= 8 } => pass_over::<I, C, 8>(isa, strip, pass, first, &mut ahead),
             4.. => pass_over::<I, C, 4>(isa, strip, pass, first, &mut ahead),
             3.. if rows - first != 4 => pass_over::<I, C, 3>(isa, strip, pass, first, &mut ahead),

@@ -9,7 +9,7 @@ from bench.cache import CACHE, cached, locked, note, run
 SOURCE_PACKAGE = "llama-cpp-python==0.3.38"
 PREBUILT_PACKAGE = "llama.cpp=9222=cpu_*"
 NATIVE_BUILD = CACHE / "llama.cpp-native"
-NATIVE_TOOLS = ("llama-quantize", "llama-server", "llama-perplexity", "llama-imatrix", "llama-completion")
+NATIVE_TOOLS = ("llama-quantize", "llama-server", "llama-perplexity", "llama-imatrix")
 
 
 def source() -> Path:

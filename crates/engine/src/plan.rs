@@ -17,7 +17,7 @@ const HEADROOM: u64 = 10 << 20;
 const VARIATION: u64 = 2 << 20;
 
 /// With less context than this by default, a model would be of no use.
-const LEAST_CONTEXT: usize = 256;
+const LEAST_CONTEXT: usize = 128;
 
 const MAX_THREADS: usize = 1024;
 

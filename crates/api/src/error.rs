@@ -8,6 +8,9 @@ pub enum Error {
     /// The request cannot be served as it is; the model is still usable.
     #[error("{0}")]
     InvalidRequest(String),
+    /// [`MOST_REQUESTS`](crate::MOST_REQUESTS) are running or waiting.
+    #[error("{}", rufous_engine::Error::QueueFull)]
+    QueueFull,
     #[error("the model has no chat template: supply one, or send a raw prompt")]
     NoChatTemplate,
     #[error(transparent)]
@@ -23,6 +26,7 @@ impl From<rufous_engine::Error> for Error {
         match error {
             rufous_engine::Error::PromptTooLong { prompt, context } => Self::PromptTooLong { prompt, context },
             rufous_engine::Error::InvalidRequest(reason) => Self::InvalidRequest(reason),
+            rufous_engine::Error::QueueFull => Self::QueueFull,
             other => Self::Engine(other),
         }
     }

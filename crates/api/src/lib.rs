@@ -31,7 +31,7 @@ pub use model::{Model, Prompt};
 pub use options::{Options, default_home};
 pub use perplexity::Perplexity;
 pub use rufous_chat::{Message, Role};
-pub use rufous_engine::{Canceller, Device, Finish, KvFormat, Plan, Summary, Token};
+pub use rufous_engine::{Canceller, Device, Finish, KvFormat, MOST_REQUESTS, Plan, Status, Summary, Token};
 pub use settings::Settings;
 
 /// Finding and downloading models, in the standard Hugging Face cache.

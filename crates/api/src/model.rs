@@ -5,7 +5,7 @@ use rufous_chat::{ChatTemplate, Detokenizer, Tokenizer};
 use rufous_checkpoint::{Checkpoint, SamplingDefaults};
 use rufous_engine::{Engine, Request};
 
-use crate::{Error, Generation, Message, Options, Plan, Role, Settings};
+use crate::{Error, Generation, Message, Options, Plan, Role, Settings, Status};
 
 /// What the model is to continue.
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +51,11 @@ impl Model {
     /// False while the model, or as much of it as fits, is still being read into memory. Requests are served meanwhile.
     pub fn is_ready(&self) -> bool {
         self.engine.is_ready()
+    }
+
+    /// What the model is doing and has done. It never waits for a step.
+    pub fn status(&self) -> Status {
+        self.engine.status()
     }
 
     /// Where the time has gone since the model was opened.
@@ -114,6 +119,7 @@ impl Model {
             stop_tokens: if settings.ignore_eos { Vec::new() } else { self.tokenizer.stop_tokens().to_vec() },
             logprobs: settings.logprobs,
             score_from: settings.score_from,
+            ..Request::default()
         })?;
         let begins_new_text = matches!(prompt, Prompt::Chat(_));
         let detokenizer = Detokenizer::new(begins_new_text && self.tokenizer.adds_leading_space());

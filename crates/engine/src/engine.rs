@@ -9,10 +9,15 @@ use std::time::{Duration, Instant};
 
 use rufous_checkpoint::Checkpoint;
 use rufous_model::{Decoder, Profile};
+use rufous_store::system;
 
 use crate::scheduler::Scheduler;
 use crate::sequence::Sequence;
-use crate::{Error, Generation, Options, Plan, Request, device, pressure};
+use crate::status::SharedStatus;
+use crate::{Error, Generation, Options, Plan, Request, Status, device, pressure};
+
+/// The most requests that may be running or waiting. One more is refused with [`Error::QueueFull`].
+pub const MOST_REQUESTS: usize = 128;
 
 /// How often the hot set is saved between requests, in case the process is killed.
 const SAVE_INTERVAL: Duration = Duration::from_secs(60);
@@ -31,6 +36,7 @@ pub struct Engine {
     vocabulary: usize,
     commands: flume::Sender<Command>,
     ready: Arc<AtomicBool>,
+    status: SharedStatus,
     thread: Option<JoinHandle<()>>,
     /// The memory watcher ends when this is dropped.
     _watching: flume::Sender<()>,
@@ -46,12 +52,13 @@ impl Engine {
         let ((commands, inbox), (watching, watch_ended)) = (flume::unbounded(), flume::bounded(0));
 
         let (scheduler, warmed) = (Scheduler::new(decoder, backend), Arc::clone(&ready));
+        let status = scheduler.status.clone();
         let thread = spawn("rufous-engine", move || serve(scheduler, &inbox, hot_set.as_deref(), &warmed))?;
         let (budget, outbox) = (plan.budget, commands.clone());
         spawn("rufous-memory", move || {
             pressure::watch(budget, &watch_ended, |bytes| _ = outbox.send(Command::YieldMemory(bytes)));
         })?;
-        Ok(Self { plan, vocabulary, commands, ready, thread: Some(thread), _watching: watching })
+        Ok(Self { plan, vocabulary, commands, ready, status, thread: Some(thread), _watching: watching })
     }
 
     pub fn plan(&self) -> &Plan {
@@ -61,6 +68,11 @@ impl Engine {
     /// True once the expert cache is full, or holds all of a model that fits. Requests need not wait for it.
     pub fn is_ready(&self) -> bool {
         self.ready.load(Relaxed)
+    }
+
+    pub fn status(&self) -> Status {
+        let status = *self.status.lock();
+        Status { memory: system::process_memory(), peak_memory: system::peak_memory(), ..status }
     }
 
     /// Where the time has gone since the model was opened.
@@ -83,7 +95,12 @@ impl Engine {
         }
         request.sampling.validate().map_err(Error::InvalidRequest)?;
         let (sequence, generation) = Sequence::new(request, context);
+        let mut status = self.status.lock();
+        if status.running + status.waiting >= MOST_REQUESTS {
+            return Err(Error::QueueFull);
+        }
         self.commands.send(Command::Submit(sequence)).map_err(|_| Error::Stopped)?;
+        status.waiting += 1;
         Ok(generation)
     }
 }

@@ -5,6 +5,10 @@ pub enum Error {
     PromptTooLong { prompt: usize, context: usize },
     #[error("{0}")]
     InvalidRequest(String),
+    #[error("{} requests are already running or waiting; try again later", crate::MOST_REQUESTS)]
+    QueueFull,
+    #[error("the answer cannot follow its grammar: {0}")]
+    Constraint(String),
     #[error("{0}")]
     InvalidOption(String),
     #[error(

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::{Error, Sampling};
+use crate::{Constraint, Error, Sampling};
 
 /// One prompt to continue.
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub struct Request {
     pub prompt: Vec<u32>,
     /// The most tokens to generate; `None` runs to a stop token or the end of the context.
@@ -17,6 +17,10 @@ pub struct Request {
     pub logprobs: Option<usize>,
     /// Sends an [`Event::Scored`] for each prompt token from this index on. The first token has no score.
     pub score_from: Option<usize>,
+    pub constraint: Option<Box<dyn Constraint>>,
+    /// How many of the first tokens other conversations will probably share, such as a system prompt and tools; 0 if
+    /// that is not known. A model with recurrent or window state takes a snapshot there.
+    pub preamble: usize,
 }
 
 /// A token and how likely the model found it, before temperature and penalties.

@@ -6,7 +6,8 @@ use rufous_kernels::PAGE_TOKENS;
 use rufous_store::{Statistics, system};
 
 use crate::sampler::{Sampler, log_sum_exp};
-use crate::{Canceller, Error, Event, Finish, Generation, Request, Summary, Token};
+use crate::status::SharedStatus;
+use crate::{Canceller, Error, Event, Finish, Generation, Request, Summary, Token, constraint};
 
 pub(crate) struct Sequence {
     /// Its prompt has moved to `tokens`.
@@ -103,31 +104,37 @@ impl Sequence {
         } else if index < self.prompt_len {
             self.send(Event::Scored(scored(self.tokens[index], logits, self.request.logprobs.unwrap_or(0), sampler)));
         } else if index < self.limit {
-            self.generate(logits, sampler);
+            if let Err(reason) = self.generate(logits, sampler) {
+                self.end = Some(Err(Error::Constraint(reason)));
+            }
         }
         if self.next_output > self.prompt_len && self.tokens.len() >= self.limit {
             self.end.get_or_insert(Ok(Finish::Length));
         }
     }
 
-    fn generate(&mut self, logits: &mut [f32], sampler: &mut Sampler) {
+    fn generate(&mut self, logits: &mut [f32], sampler: &mut Sampler) -> Result<(), String> {
         // Penalties change the logits, and log-probabilities are the model's own.
         let reported = self.request.logprobs.map(|alternatives| (logits.to_vec(), alternatives));
+        if let Some(mask) = self.request.constraint.as_mut().map_or(Ok(None), |constraint| constraint.mask())? {
+            constraint::apply(mask, logits);
+        }
         let id = sampler.sample(logits, &self.request.sampling, &self.tokens, self.prompt_len);
         self.tokens.push(id);
         self.first_token.get_or_insert_with(Instant::now);
         if self.request.stop_tokens.contains(&id) {
             self.end = Some(Ok(Finish::StopToken));
-            return;
+            return Ok(());
         }
         self.send(Event::Generated(match reported {
             Some((logits, alternatives)) => scored(id, &logits, alternatives, sampler),
             None => Token { id, logprob: None, alternatives: Vec::new() },
         }));
+        self.request.constraint.as_mut().map_or(Ok(()), |constraint| constraint.advance(id))
     }
 
     /// Sends the last event.
-    pub fn finish(&self, end: Result<Finish, Error>, store: Statistics) {
+    pub fn finish(&self, end: Result<Finish, Error>, store: Statistics, status: &SharedStatus) {
         let now = Instant::now();
         let never_admitted = Admission { time: now, cached_tokens: 0, store };
         let (admission, first_token) =
@@ -144,6 +151,18 @@ impl Sequence {
             bytes_read: store.bytes_read - admission.store.bytes_read,
             peak_memory: system::peak_memory(),
         };
+        {
+            let mut status = status.lock();
+            match self.computed > 0 && status.running > 0 {
+                true => status.running -= 1,
+                false => status.waiting = status.waiting.saturating_sub(1),
+            }
+            status.requests += 1;
+            status.failures += u64::from(end.is_err());
+            status.prompt_tokens += self.prompt_len as u64;
+            status.cached_tokens += admission.cached_tokens as u64;
+            status.generated_tokens += (self.tokens.len() - self.prompt_len) as u64;
+        }
         self.send(end.map(summary).map_or_else(Event::Failed, Event::Finished));
     }
 

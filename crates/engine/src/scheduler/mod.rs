@@ -10,6 +10,7 @@ use rufous_model::{Backend, Batch, Decoder, Demand};
 use crate::pages::Pages;
 use crate::sampler::Sampler;
 use crate::sequence::Sequence;
+use crate::status::SharedStatus;
 use crate::{Error, Finish};
 
 const MOST_RUNNING: usize = 64;
@@ -23,6 +24,7 @@ const REMEMBERED: usize = 8;
 pub(crate) struct Scheduler {
     decoder: Arc<Decoder>,
     pub backend: Box<dyn Backend>,
+    pub status: SharedStatus,
     sampler: Sampler,
     pages: Pages,
     batch: Batch,
@@ -37,7 +39,16 @@ impl Scheduler {
         let mut batch = Batch::default();
         batch.page_table.reserve(pages.capacity().min(1 << 16));
         let sampler = Sampler::new(decoder.vocabulary());
-        Self { decoder, backend, sampler, pages, batch, waiting: VecDeque::new(), running: Vec::new() }
+        Self {
+            decoder,
+            backend,
+            status: SharedStatus::default(),
+            sampler,
+            pages,
+            batch,
+            waiting: VecDeque::new(),
+            running: Vec::new(),
+        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -55,7 +66,16 @@ impl Scheduler {
                 sequence.end = Some(Err(error.clone()));
             }
         }
+        self.publish();
         self.retire();
+    }
+
+    fn publish(&self) {
+        let (store, mut status) = (self.backend.profile().store, self.status.lock());
+        status.waiting = (status.waiting + status.running).saturating_sub(self.running.len());
+        status.running = self.running.len();
+        (status.pages_in_use, status.page_capacity) = (self.pages.extent(), self.pages.capacity());
+        (status.expert_hits, status.expert_misses, status.bytes_read) = (store.hits, store.misses, store.bytes_read);
     }
 
     fn admit(&mut self) -> Result<(), Error> {
@@ -147,14 +167,14 @@ impl Scheduler {
         for mut sequence in self.running.extract_if(.., ended) {
             let end = sequence.end.take().unwrap_or(Ok(Finish::Cancelled));
             let trusted = if end.is_ok() { sequence.computed } else { 0 };
-            sequence.finish(end, self.backend.profile().store);
+            sequence.finish(end, self.backend.profile().store, &self.status);
             sequence.tokens.truncate(trusted);
             self.pages.remember(sequence.tokens, sequence.pages);
         }
         self.waiting.retain(|sequence| {
             let cancelled = sequence.is_cancelled();
             if cancelled {
-                sequence.finish(Ok(Finish::Cancelled), self.backend.profile().store);
+                sequence.finish(Ok(Finish::Cancelled), self.backend.profile().store, &self.status);
             }
             !cancelled
         });

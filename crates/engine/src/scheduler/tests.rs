@@ -28,6 +28,12 @@ fn request(prompt: impl IntoIterator<Item = u32>, max_tokens: usize) -> Request 
     }
 }
 
+fn copy(request: &Request) -> Request {
+    let (prompt, sampling, stop_tokens) =
+        (request.prompt.clone(), request.sampling.clone(), request.stop_tokens.clone());
+    Request { prompt, sampling, stop_tokens, constraint: None, ..*request }
+}
+
 impl Scheduler {
     fn submit(&mut self, request: Request) -> Generation {
         let (sequence, generation) = Sequence::new(request, CONTEXT);
@@ -37,7 +43,7 @@ impl Scheduler {
 
     /// Runs the requests together, and returns each one's scored and generated tokens.
     fn run(&mut self, requests: &[Request]) -> Vec<(Vec<Token>, Summary)> {
-        let generations: Vec<_> = requests.iter().map(|request| self.submit(request.clone())).collect();
+        let generations: Vec<_> = requests.iter().map(|request| self.submit(copy(request))).collect();
         while !self.is_idle() {
             self.step();
         }

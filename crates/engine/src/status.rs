@@ -1,0 +1,46 @@
+//! What the engine is doing, for anyone to read without waiting for a step.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::Serialize;
+
+/// The state after the latest step. Totals are since the model was opened.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Status {
+    /// Requests that are being computed.
+    pub running: usize,
+    /// Requests that have yet to start, or are parked.
+    pub waiting: usize,
+    /// KV pages that requests and cached prefixes hold, the most there can be, and the size of one.
+    pub pages_in_use: usize,
+    pub page_capacity: usize,
+    pub page_bytes: usize,
+    /// The pages in use that only cached prefixes hold.
+    pub cached_pages: usize,
+    /// The size of the prefix cache on disk, all models together, as last seen.
+    pub cache_disk_bytes: u64,
+    /// Requests that have ended in any way, and those of them that failed.
+    pub requests: u64,
+    pub failures: u64,
+    /// The prompt tokens of those requests, and how many of them came from the prefix cache.
+    pub prompt_tokens: u64,
+    pub cached_tokens: u64,
+    pub generated_tokens: u64,
+    pub expert_hits: u64,
+    pub expert_misses: u64,
+    /// Of weights.
+    pub bytes_read: u64,
+    /// What the process holds now, and the most it has held, in bytes.
+    pub memory: u64,
+    pub peak_memory: u64,
+}
+
+/// The status that the engine's thread writes and its handle reads. Nobody holds it for longer than a copy takes.
+#[derive(Clone, Default)]
+pub(crate) struct SharedStatus(Arc<Mutex<Status>>);
+
+impl SharedStatus {
+    pub fn lock(&self) -> MutexGuard<'_, Status> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

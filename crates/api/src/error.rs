@@ -11,6 +11,12 @@ pub enum Error {
     /// [`MOST_REQUESTS`](crate::MOST_REQUESTS) are running or waiting.
     #[error("{}", rufous_engine::Error::QueueFull)]
     QueueFull,
+    /// A tool has no usable name or schema, or the tool choice names none of them.
+    #[error("{0}")]
+    InvalidTools(String),
+    /// The output format, or a strict tool, has a JSON Schema that cannot be enforced.
+    #[error("{0}")]
+    UnsupportedSchema(String),
     #[error("the model has no chat template: supply one, or send a raw prompt")]
     NoChatTemplate,
     #[error(transparent)]

@@ -3,30 +3,7 @@ use std::sync::Arc;
 use rufous_chat::{Detokenizer, StopStrings, Tokenizer};
 use rufous_engine::Event as EngineEvent;
 
-use crate::{Canceller, Error, Finish, Summary, Token};
-
-/// One step of an answer. The last is always `Finished`, unless an error takes its place.
-#[derive(Clone, Debug)]
-pub enum Event {
-    /// Progress through the prompt, in tokens.
-    Prefill { done: usize, total: usize },
-    /// A prompt token, if [`Settings::score_from`](crate::Settings::score_from) asked for it.
-    Scored(Token),
-    /// `text` is what can be shown so far: part of a character, or what may be the start of a stop string, waits.
-    Generated { token: Token, text: String },
-    /// `text` is whatever was still waiting. A stop string is reported as [`Finish::StopToken`].
-    Finished { summary: Summary, text: String },
-}
-
-impl Event {
-    /// What this event adds to the answer.
-    pub fn text(&self) -> &str {
-        match self {
-            Self::Generated { text, .. } | Self::Finished { text, .. } => text,
-            Self::Prefill { .. } | Self::Scored(_) => "",
-        }
-    }
-}
+use crate::{Canceller, Error, Event, Finish, Summary, Token};
 
 /// An answer in progress: an iterator of its events, which blocks until each is ready. Dropping it cancels the rest.
 pub struct Generation {
@@ -34,6 +11,7 @@ pub struct Generation {
     tokenizer: Arc<Tokenizer>,
     detokenizer: Detokenizer,
     stops: StopStrings,
+    prompt_tokens: usize,
     tokens_sent: usize,
 }
 
@@ -43,8 +21,9 @@ impl Generation {
         tokenizer: Arc<Tokenizer>,
         detokenizer: Detokenizer,
         stops: Vec<String>,
+        prompt_tokens: usize,
     ) -> Self {
-        Self { events, tokenizer, detokenizer, stops: StopStrings::new(stops), tokens_sent: 0 }
+        Self { events, tokenizer, detokenizer, stops: StopStrings::new(stops), prompt_tokens, tokens_sent: 0 }
     }
 
     /// [`Iterator::next`] for asynchronous callers, on any runtime. No event is lost if the future is dropped.
@@ -57,6 +36,11 @@ impl Generation {
         }
     }
 
+    /// The length of the prompt.
+    pub fn prompt_tokens(&self) -> usize {
+        self.prompt_tokens
+    }
+
     /// A handle that ends this answer from another thread, with [`Finish::Cancelled`].
     pub fn canceller(&self) -> Canceller {
         self.events.canceller()
@@ -67,7 +51,7 @@ impl Generation {
             EngineEvent::Prefill { done, total } => Event::Prefill { done, total },
             EngineEvent::Scored(token) => Event::Scored(token),
             // The engine may have run ahead of a stop string.
-            EngineEvent::Generated(_) if self.stops.matched() => return None,
+            EngineEvent::Generated(_) if self.stops.matched().is_some() => return None,
             EngineEvent::Generated(token) => self.add(token),
             EngineEvent::Finished(summary) => self.finish(summary),
             EngineEvent::Failed(error) => return Some(Err(error.into())),
@@ -78,23 +62,24 @@ impl Generation {
         self.tokens_sent += 1;
         let bytes = if self.tokenizer.is_special(token.id) { Vec::new() } else { self.tokenizer.token_bytes(token.id) };
         let text = self.stops.push(&self.detokenizer.push(&bytes));
-        if self.stops.matched() {
+        if self.stops.matched().is_some() {
             self.canceller().cancel();
         }
         Event::Generated { token, text }
     }
 
-    fn finish(&mut self, mut summary: Summary) -> Event {
+    fn finish(&mut self, mut summary: rufous_engine::Summary) -> Event {
         let text = self.stops.push(&self.detokenizer.finish()) + &self.stops.finish();
-        if self.stops.matched() {
+        if self.stops.matched().is_some() {
             // Leave out the tokens that ran ahead, and their share of the time.
             let steps = |tokens: usize| tokens.saturating_sub(1) as f64;
             let share = steps(self.tokens_sent) / steps(summary.generated_tokens).max(1.0);
             summary.decode_time = summary.decode_time.mul_f64(share);
             summary.generated_tokens = self.tokens_sent;
-            summary.finish = Finish::StopToken;
         }
-        Event::Finished { summary, text }
+        let stop_string = self.stops.matched().map(String::from);
+        let finish = if stop_string.is_some() { Finish::StopToken } else { summary.finish.into() };
+        Event::Finished { summary: Summary { finish, stop_string, reasoning_tokens: 0, usage: summary }, text }
     }
 }
 

@@ -18,6 +18,7 @@
 //! a recent one is computed only from where they differ. Warnings go to the `tracing` crate.
 
 mod error;
+mod event;
 mod generation;
 pub mod measure;
 mod model;
@@ -26,12 +27,13 @@ mod perplexity;
 mod settings;
 
 pub use error::Error;
-pub use generation::{Event, Generation};
+pub use event::{Event, Finish, Summary};
+pub use generation::Generation;
 pub use model::{Model, Prompt};
 pub use options::{Options, default_home};
 pub use perplexity::Perplexity;
-pub use rufous_chat::{Message, Role};
-pub use rufous_engine::{Canceller, Device, Finish, KvFormat, MOST_REQUESTS, Plan, Status, Summary, Token};
+pub use rufous_chat::{Conversation, Effort, Format, Message, Role, Tool, ToolCall, ToolChoice};
+pub use rufous_engine::{Canceller, Device, KvFormat, MOST_REQUESTS, Plan, Status, Summary as Usage, Token};
 pub use settings::Settings;
 
 /// Finding and downloading models, in the standard Hugging Face cache.

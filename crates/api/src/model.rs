@@ -5,13 +5,15 @@ use rufous_chat::{ChatTemplate, Detokenizer, Tokenizer};
 use rufous_checkpoint::{Checkpoint, SamplingDefaults};
 use rufous_engine::{Engine, Request};
 
-use crate::{Error, Generation, Message, Options, Plan, Role, Settings, Status};
+use crate::{Conversation, Error, Generation, Message, Options, Plan, Role, Settings, Status};
 
 /// What the model is to continue.
 #[derive(Clone, Copy, Debug)]
 pub enum Prompt<'a> {
     /// A conversation, to be answered by the assistant. Nothing in a message can become a control token.
     Chat(&'a [Message]),
+    /// The same, with tools, a reasoning effort or an output format.
+    Conversation(&'a Conversation),
     /// Text with no template. Control tokens in it are parsed, and a BOS token is added if the model expects one.
     Raw(&'a str),
     /// Exactly these tokens.
@@ -80,12 +82,18 @@ impl Model {
                 let template = self.template.as_ref().ok_or(Error::NoChatTemplate)?;
                 template.as_ref().map_err(Clone::clone)?.encode(messages, &self.tokenizer)?
             }
+            Prompt::Conversation(conversation) => self.tokenize(Prompt::Chat(&conversation.messages))?,
             Prompt::Raw(text) => {
                 self.check_length(text)?;
                 self.tokenizer.with_opening(self.tokenizer.encode_raw(text)?)
             }
             Prompt::Tokens(tokens) => tokens.to_vec(),
         })
+    }
+
+    /// The text that the chat template makes of a conversation.
+    pub fn render(&self, conversation: &Conversation) -> Result<String, Error> {
+        Ok(self.detokenize(&self.tokenize(Prompt::Conversation(conversation))?).concat())
     }
 
     fn check_length(&self, text: &str) -> Result<(), Error> {
@@ -112,8 +120,10 @@ impl Model {
 
     /// Starts an answer, which is computed in the background while the caller reads it.
     pub fn generate(&self, prompt: Prompt, settings: &Settings) -> Result<Generation, Error> {
+        let tokens = self.tokenize(prompt)?;
+        let prompt_tokens = tokens.len();
         let events = self.engine.submit(Request {
-            prompt: self.tokenize(prompt)?,
+            prompt: tokens,
             max_tokens: settings.max_tokens,
             sampling: settings.sampling(&self.sampling),
             stop_tokens: if settings.ignore_eos { Vec::new() } else { self.tokenizer.stop_tokens().to_vec() },
@@ -121,8 +131,8 @@ impl Model {
             score_from: settings.score_from,
             ..Request::default()
         })?;
-        let begins_new_text = matches!(prompt, Prompt::Chat(_));
+        let begins_new_text = matches!(prompt, Prompt::Chat(_) | Prompt::Conversation(_));
         let detokenizer = Detokenizer::new(begins_new_text && self.tokenizer.adds_leading_space());
-        Ok(Generation::new(events, self.tokenizer.clone(), detokenizer, settings.stop.clone()))
+        Ok(Generation::new(events, self.tokenizer.clone(), detokenizer, settings.stop.clone(), prompt_tokens))
     }
 }

@@ -4,23 +4,23 @@ pub struct StopStrings {
     stops: Vec<String>,
     /// The end of the text so far, where it could be the start of a stop string.
     held: String,
-    matched: bool,
+    matched: Option<String>,
 }
 
 impl StopStrings {
     pub fn new(mut stops: Vec<String>) -> Self {
         stops.retain(|stop| !stop.is_empty());
-        Self { stops, held: String::new(), matched: false }
+        Self { stops, held: String::new(), matched: None }
     }
 
     /// Takes the next piece of text and returns what is now safe to send.
     pub fn push(&mut self, text: &str) -> String {
-        if self.matched {
+        if self.matched.is_some() {
             return String::new();
         }
         self.held.push_str(text);
-        if let Some(start) = self.stops.iter().filter_map(|stop| self.held.find(stop)).min() {
-            self.matched = true;
+        if let Some((start, stop)) = self.stops.iter().filter_map(|stop| Some((self.held.find(stop)?, stop))).min() {
+            self.matched = Some(stop.clone());
             self.held.truncate(start);
             return self.finish();
         }
@@ -29,8 +29,9 @@ impl StopStrings {
         self.held.drain(..safe).collect()
     }
 
-    pub fn matched(&self) -> bool {
-        self.matched
+    /// The stop string that ended the text.
+    pub fn matched(&self) -> Option<&str> {
+        self.matched.as_deref()
     }
 
     /// Releases the held text, once no more is coming.
@@ -48,7 +49,7 @@ mod tests {
         let mut filter = StopStrings::new(stops.iter().map(|stop| stop.to_string()).collect());
         let mut sent: Vec<String> = pieces.iter().map(|piece| filter.push(piece)).collect();
         sent.push(filter.finish());
-        (sent, filter.matched())
+        (sent, filter.matched().is_some())
     }
 
     #[test]

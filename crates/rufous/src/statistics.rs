@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::HumanBytes;
-use rufous_api::{Finish, Summary};
+use rufous_api::{Finish, Summary, Usage};
 use serde_json::Value;
 
 /// The line that follows an answer.
@@ -19,7 +19,7 @@ pub fn closing_line(summary: &Summary) -> String {
 
 pub fn add_to(record: &mut Value, summary: &Summary) {
     record["finish_reason"] = match summary.finish {
-        Finish::StopToken => "stop",
+        Finish::StopToken | Finish::ToolCalls => "stop",
         Finish::Length => "length",
         Finish::Cancelled => "cancelled",
     }
@@ -73,7 +73,8 @@ struct Resources {
 }
 
 impl Resources {
-    fn of(&Summary { expert_hits: hits, expert_misses: misses, bytes_read, peak_memory, .. }: &Summary) -> Self {
+    fn of(summary: &Summary) -> Self {
+        let Usage { expert_hits: hits, expert_misses: misses, bytes_read, peak_memory, .. } = summary.usage;
         Self { hits, misses, bytes_read, peak_memory }
     }
 

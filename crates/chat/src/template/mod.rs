@@ -5,43 +5,13 @@ mod tojson;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, ErrorKind};
-use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Error, Tokenizer};
+use crate::{Error, Message, Tokenizer};
 
 const NAME: &str = "template";
 /// A template comes with a download, so it may not run for ever. Published ones need far less.
 const FUEL: u64 = 20_000_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    System,
-    User,
-    Assistant,
-}
-
-/// One turn of a conversation.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Message {
-    pub role: Role,
-    pub content: String,
-}
-
-impl Message {
-    pub fn system(content: impl Into<String>) -> Self {
-        Self { role: Role::System, content: content.into() }
-    }
-
-    pub fn user(content: impl Into<String>) -> Self {
-        Self { role: Role::User, content: content.into() }
-    }
-
-    pub fn assistant(content: impl Into<String>) -> Self {
-        Self { role: Role::Assistant, content: content.into() }
-    }
-}
 
 pub struct ChatTemplate(Environment<'static>);
 
@@ -73,8 +43,8 @@ impl ChatTemplate {
 
     /// The prompt that asks for the assistant's next turn. Only the template's own text yields control tokens.
     pub fn encode(&self, messages: &[Message], tokenizer: &Tokenizer) -> Result<Vec<u32>, Error> {
-        let escape = |message: &Message| Message { role: message.role, content: tokenizer.escape(&message.content) };
-        let messages: Vec<Message> = messages.iter().map(escape).collect();
+        let escape = |message: &Message| json!({ "role": message.role, "content": tokenizer.escape(&message.content) });
+        let messages: Vec<Value> = messages.iter().map(escape).collect();
         let mut variables = json!({ "messages": messages, "add_generation_prompt": true });
         for (name, spelling) in tokenizer.named_tokens() {
             variables[name] = spelling.into();

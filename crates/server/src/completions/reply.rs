@@ -87,7 +87,7 @@ impl Reply {
 
     pub fn add(&mut self, event: Event) {
         match event {
-            Event::Prefill { .. } => {}
+            Event::Prefill { .. } | Event::Reasoning(_) | Event::ToolCall { .. } | Event::ToolArguments { .. } => {}
             Event::Scored(token) => {
                 // Nothing predicts the first token, so it keeps an empty score.
                 self.scored += 1;
@@ -126,7 +126,7 @@ impl Reply {
         let logprobs = Logprobs { entries, model: &self.app.service.model, tokens_as_ids: self.tokens_as_ids };
         let finish_reason = self.summary.as_ref().map(|summary| match summary.finish {
             Finish::Length => "length",
-            Finish::StopToken | Finish::Cancelled => "stop",
+            Finish::StopToken | Finish::ToolCalls | Finish::Cancelled => "stop",
         });
         let choice = Choice { text, index: 0, logprobs: self.wants_logprobs.then_some(logprobs), finish_reason };
         self.completion(vec![choice], self.streams_usage.then_some(Value::Null))

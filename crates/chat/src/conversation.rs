@@ -1,0 +1,158 @@
+//! What a chat model is asked, in a form that no family and no wire format owns.
+
+use std::str::FromStr;
+
+use serde_json::{Map, Value};
+
+/// Messages, and what the assistant's next turn may contain.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Conversation {
+    pub messages: Vec<Message>,
+    pub tools: Vec<Tool>,
+    pub tool_choice: ToolChoice,
+    /// Whether one turn may call several tools. True by default.
+    pub parallel_calls: bool,
+    /// By default, the model reasons as much as its template makes it.
+    pub effort: Option<Effort>,
+    pub format: Format,
+    /// If the last message is the assistant's, the answer goes on from its text instead of starting a new turn.
+    pub continues: bool,
+    /// More variables for the template, such as `enable_thinking`. They outrank those that `effort` sets.
+    pub variables: Map<String, Value>,
+}
+
+impl Default for Conversation {
+    fn default() -> Self {
+        Self {
+            messages: Vec::new(),
+            tools: Vec::new(),
+            tool_choice: ToolChoice::Auto,
+            parallel_calls: true,
+            effort: None,
+            format: Format::Text,
+            continues: false,
+            variables: Map::new(),
+        }
+    }
+}
+
+impl From<Vec<Message>> for Conversation {
+    fn from(messages: Vec<Message>) -> Self {
+        Self { messages, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// Instructions, which may come at any point of a conversation.
+    System,
+    User,
+    Assistant,
+    /// The result of a call.
+    Tool,
+}
+
+/// One turn of a conversation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Message {
+    pub role: Role,
+    pub content: String,
+    /// What the assistant thought before it answered.
+    pub reasoning: String,
+    /// The calls that the assistant made after its text.
+    pub tool_calls: Vec<ToolCall>,
+    /// The [`ToolCall::id`] that a result answers.
+    pub tool_call_id: Option<String>,
+}
+
+impl Message {
+    pub fn new(role: Role, content: impl Into<String>) -> Self {
+        Self { role, content: content.into(), reasoning: String::new(), tool_calls: Vec::new(), tool_call_id: None }
+    }
+
+    pub fn system(content: impl Into<String>) -> Self {
+        Self::new(Role::System, content)
+    }
+
+    pub fn user(content: impl Into<String>) -> Self {
+        Self::new(Role::User, content)
+    }
+
+    pub fn assistant(content: impl Into<String>) -> Self {
+        Self::new(Role::Assistant, content)
+    }
+
+    pub fn tool_result(call_id: impl Into<String>, content: impl Into<String>) -> Self {
+        Self { tool_call_id: Some(call_id.into()), ..Self::new(Role::Tool, content) }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// A JSON object, as text.
+    pub arguments: String,
+}
+
+/// A function that the assistant may call.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    /// The JSON Schema of its arguments, or null if it takes none.
+    pub parameters: Value,
+    /// Holds every call to the whole schema, and refuses a schema that cannot be enforced.
+    pub strict: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum ToolChoice {
+    /// The model decides.
+    #[default]
+    Auto,
+    /// The model sees the tools, but cannot call them.
+    None,
+    /// After any reasoning, the model has to call a tool.
+    Required,
+    /// After any reasoning, the model has to call this tool, once.
+    Named(String),
+}
+
+/// How long to reason. Each model gets the nearest level that its template accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effort {
+    None,
+    Low,
+    Medium,
+    High,
+    Max,
+}
+
+impl FromStr for Effort {
+    type Err = String;
+
+    /// Also reads the names that OpenAI's APIs add.
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name {
+            "none" | "off" => Ok(Self::None),
+            "low" | "minimal" => Ok(Self::Low),
+            "medium" => Ok(Self::Medium),
+            "high" => Ok(Self::High),
+            "max" | "xhigh" => Ok(Self::Max),
+            _ => Err(format!("the reasoning effort must be none, low, medium, high or max, not `{name}`")),
+        }
+    }
+}
+
+/// What the answer's text has to be. Reasoning and tool calls are not held to it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Format {
+    #[default]
+    Text,
+    /// Any JSON object.
+    Json,
+    /// JSON that fits this JSON Schema.
+    Schema(Value),
+}

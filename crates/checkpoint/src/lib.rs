@@ -20,6 +20,7 @@ use std::path::{Path, PathBuf};
 pub use config::{Config, Experts, Family, Rope, RopeScaling};
 pub use error::Error;
 pub use file::read_text;
+pub use gguf::write as gguf_writer;
 pub use tensor::Tensor;
 pub use text::{GgufVocabulary, SamplingDefaults, SpecialToken, Text, TokenizerSource};
 

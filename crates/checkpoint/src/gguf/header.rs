@@ -10,7 +10,7 @@ use crate::settings::Settings;
 use crate::tensor::Entry;
 use crate::{Error, GgufVocabulary};
 
-const DEFAULT_ALIGNMENT: u64 = 32;
+pub(super) const DEFAULT_ALIGNMENT: u64 = 32;
 const MAX_DIMENSIONS: u32 = 4;
 /// An empty key, a type and a one-byte value.
 const MIN_SETTING_BYTES: u64 = 8 + 4 + 1;

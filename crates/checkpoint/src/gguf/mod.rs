@@ -5,6 +5,7 @@ mod header;
 mod reader;
 pub(crate) mod split;
 mod text;
+pub mod write;
 
 use std::mem;
 use std::path::{Path, PathBuf};

@@ -1,28 +1,45 @@
-//! The HTTP server. It runs on one thread, since the model has its own and all that is left is to pass text along.
+//! The HTTP server. One thread passes text along and another prepares requests; the model has its own.
+//!
+//! Each API is a [`wire::Api`]: a translation of its requests into the library's, and of the library's events into
+//! its replies. [`answer`] does the rest for all of them.
 
 mod access;
+mod answer;
 mod body;
+mod chat;
 mod completions;
+mod content;
 mod failure;
-mod job;
+mod inspect;
+mod messages;
+mod models;
+mod openai;
+mod parts;
+mod responses;
+mod sampling;
+mod status;
+#[cfg(test)]
+mod tests;
+mod wire;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
-use axum::http::{Method, StatusCode, Uri};
-use axum::response::IntoResponse;
+use axum::http::{Method, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
-use axum::{Json, Router, middleware};
+use axum::{Router, middleware};
 use rufous_api::{Model, Settings};
-use serde_json::json;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 pub use access::Access;
 use failure::Failure;
+
+/// The `Server` header of every response, by which a program can tell who has a port.
+pub const SIGNATURE: &str = "rufous";
 
 /// How long clients have to read their last events once the server is stopping.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
@@ -49,11 +66,10 @@ pub struct Service {
 /// What the handlers share.
 struct App {
     service: Service,
-    /// One permit for each byte of the bodies being read.
-    body_room: Semaphore,
-    /// One permit for each answer in progress.
-    job_room: Arc<Semaphore>,
+    bodies: body::Limits,
     stopper: Stopper,
+    /// When the server started, in seconds since 1970.
+    started: u64,
 }
 
 /// Stops a server from any thread.
@@ -102,20 +118,15 @@ impl Server {
     /// Serves until stopped, then ends the answers in progress and drops the model.
     pub fn run(self, service: Service) -> Result<(), Error> {
         let Self { listener, address, access, stopper } = self;
-        let app = App {
-            service,
-            body_room: Semaphore::new(body::TOTAL_LIMIT),
-            job_room: Arc::new(Semaphore::new(job::LIMIT)),
-            stopper: stopper.clone(),
-        };
-        let router = Router::new()
-            .route("/health", get(health))
-            .route("/v1/completions", post(completions::handle))
-            .fallback(no_route)
+        let bodies = body::Limits::new(service.model.plan().context);
+        let router = routes()
             .layer(middleware::from_fn_with_state(Arc::new((access, address.ip())), access::guard))
-            .with_state(Arc::new(app));
+            .layer(middleware::from_fn(failure::in_clients_format))
+            .layer(middleware::map_response(sign))
+            .with_state(Arc::new(App { service, bodies, stopper: stopper.clone(), started: wire::now() }));
 
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        // Tokenising takes many times a text's size in memory, so requests are prepared one at a time.
+        tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).enable_all().build()?.block_on(async {
             // Without this, each token would wait for the client to acknowledge the last.
             let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|socket| _ = socket.set_nodelay(true));
             let signal = stopper.clone();
@@ -132,15 +143,28 @@ impl Server {
     }
 }
 
-async fn health(State(app): State<Arc<App>>) -> impl IntoResponse {
-    let (code, status) = if app.service.model.is_ready() {
-        (StatusCode::OK, "ok")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "loading")
-    };
-    (code, Json(json!({ "status": status })))
+fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/v1/chat/completions", post(answer::handle::<chat::Chat>))
+        .route("/v1/completions", post(answer::handle::<completions::Completions>))
+        .route("/v1/responses", post(answer::handle::<responses::Responses>))
+        .route("/v1/messages", post(answer::handle::<messages::Messages>))
+        .route("/v1/messages/count_tokens", post(inspect::count_tokens))
+        .route("/v1/models", get(models::list))
+        .route("/v1/models/{*name}", get(models::describe))
+        .route("/tokenize", post(inspect::tokenize))
+        .route("/apply-template", post(inspect::apply_template))
+        .route("/health", get(status::health))
+        .route("/status", get(status::status))
+        .route("/metrics", get(status::metrics))
+        .fallback(async |method, uri| no_route(StatusCode::NOT_FOUND, method, uri))
+        .method_not_allowed_fallback(async |method, uri| no_route(StatusCode::METHOD_NOT_ALLOWED, method, uri))
 }
 
-async fn no_route(method: Method, uri: Uri) -> Failure {
-    Failure::new(StatusCode::NOT_FOUND, format!("there is no {method} {}", uri.path()))
+fn no_route(status: StatusCode, method: Method, uri: Uri) -> Failure {
+    Failure::new(status, format!("there is no {method} {}", uri.path()))
+}
+
+async fn sign(response: Response) -> impl IntoResponse {
+    ([(header::SERVER, SIGNATURE)], response)
 }

@@ -4,6 +4,8 @@
 use rufous_api::{Model, Token};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
+use crate::openai;
+
 pub struct Entry {
     pub token: Token,
     /// Characters of the text before this token's.
@@ -18,13 +20,7 @@ pub struct Logprobs<'a> {
 
 impl Logprobs<'_> {
     fn spell(&self, id: u32) -> String {
-        if self.tokens_as_ids {
-            return format!("token_id:{id}");
-        }
-        String::from_utf8(self.model.token_bytes(id)).unwrap_or_else(|partial| {
-            let bytes: String = partial.as_bytes().iter().map(|byte| format!("\\x{byte:02x}")).collect();
-            format!("bytes:{bytes}")
-        })
+        if self.tokens_as_ids { format!("token_id:{id}") } else { openai::spell(self.model.token_bytes(id)) }
     }
 
     fn column<'a, T>(&'a self, cell: impl Fn(&'a Entry) -> T) -> Vec<T> {

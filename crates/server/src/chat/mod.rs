@@ -1,0 +1,8 @@
+//! OpenAI's `POST /v1/chat/completions`.
+
+mod logprobs;
+mod reply;
+mod request;
+
+pub use reply::Chat;
+pub use request::Request;

@@ -1,0 +1,134 @@
+//! An answer's events as a message, or as the events that build one.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use rufous_api::{Event, Finish, Settings, Summary};
+use serde_json::{Map, Value, json};
+
+use super::Request;
+use crate::body::Body;
+use crate::parts::{Change, Kind, Parts};
+use crate::wire::{self, Api, Frames, Input};
+use crate::{App, Failure};
+
+/// Clients drop reasoning that is unsigned. We take it back from them as it is, so there is nothing to verify.
+const SIGNATURE: &str = "cnVmb3Vz";
+
+pub struct Messages {
+    id: String,
+    model: String,
+    blocks: Parts,
+}
+
+impl Api for Messages {
+    fn read(body: &Body, _: &mut Settings, app: &Arc<App>) -> Result<(Input, Self), Failure> {
+        let reply = Self { id: wire::new_id("msg_"), model: app.service.name.clone(), blocks: Parts::default() };
+        Ok((Input::Conversation(body.parse::<Request>()?.into_conversation()?), reply))
+    }
+
+    /// How much of the prompt is cached is not known yet. Clients take that from the last usage.
+    fn begin(&mut self, prompt_tokens: usize, frames: &mut Frames) {
+        frames.named(json!({ "type": "message_start", "message": self.message(usage(prompt_tokens, 0, 0)) }));
+    }
+
+    fn stream(&mut self, event: Event, frames: &mut Frames) {
+        for change in self.blocks.add(event) {
+            self.report(change, frames);
+        }
+        if let Some(summary) = &self.blocks.summary {
+            let delta = json!({ "stop_reason": stop_reason(summary), "stop_sequence": summary.stop_string });
+            frames.named(json!({ "type": "message_delta", "delta": delta, "usage": final_usage(summary) }));
+            frames.named(json!({ "type": "message_stop" }));
+        }
+    }
+
+    fn keep_alive(&mut self, frames: &mut Frames) {
+        frames.named(json!({ "type": "ping" }));
+    }
+
+    fn fail(&mut self, failure: &Failure, frames: &mut Frames) {
+        frames.named(failure.for_anthropic());
+    }
+
+    fn whole(self) -> Response {
+        Json(self.message(self.blocks.summary.as_ref().map(final_usage).into())).into_response()
+    }
+}
+
+impl Messages {
+    fn report(&self, change: Change, frames: &mut Frames) {
+        let kind = |index: usize| &self.blocks.all[index].kind;
+        let delta = |index, delta| json!({ "type": "content_block_delta", "index": index, "delta": delta });
+        match change {
+            Change::Opened(index) => {
+                let block = block(kind(index), "", "");
+                frames.named(json!({ "type": "content_block_start", "index": index, "content_block": block }));
+            }
+            Change::Grew(index, text) => frames.named(delta(
+                index,
+                match kind(index) {
+                    Kind::Reasoning => json!({ "type": "thinking_delta", "thinking": text }),
+                    Kind::Text => json!({ "type": "text_delta", "text": text }),
+                    Kind::Call { .. } => json!({ "type": "input_json_delta", "partial_json": text }),
+                },
+            )),
+            Change::Closed(index) => {
+                if *kind(index) == Kind::Reasoning {
+                    frames.named(delta(index, json!({ "type": "signature_delta", "signature": SIGNATURE })));
+                }
+                frames.named(json!({ "type": "content_block_stop", "index": index }));
+            }
+        }
+    }
+
+    fn message(&self, usage: Value) -> Value {
+        let summary = self.blocks.summary.as_ref();
+        json!({
+            "id": self.id,
+            "type": "message",
+            "role": "assistant",
+            "model": self.model,
+            "content": Value::from_iter(self.blocks.all.iter().map(|part| block(&part.kind, &part.text, SIGNATURE))),
+            "stop_reason": summary.map(stop_reason),
+            "stop_sequence": summary.and_then(|summary| summary.stop_string.as_ref()),
+            "usage": usage,
+        })
+    }
+}
+
+fn block(kind: &Kind, text: &str, signature: &str) -> Value {
+    match kind {
+        Kind::Reasoning => json!({ "type": "thinking", "thinking": text, "signature": signature }),
+        Kind::Text => json!({ "type": "text", "text": text }),
+        Kind::Call { id, name } => {
+            // Arguments that were cut short are no object, and half of them must not be acted on.
+            let input: Map<String, Value> = serde_json::from_str(text).unwrap_or_default();
+            json!({ "type": "tool_use", "id": id, "name": name, "input": input })
+        }
+    }
+}
+
+fn stop_reason(summary: &Summary) -> &'static str {
+    match summary.finish {
+        Finish::Length => "max_tokens",
+        Finish::ToolCalls => "tool_use",
+        _ if summary.stop_string.is_some() => "stop_sequence",
+        Finish::StopToken | Finish::Cancelled => "end_turn",
+    }
+}
+
+fn final_usage(summary: &Summary) -> Value {
+    usage(summary.prompt_tokens, summary.cached_tokens, summary.generated_tokens)
+}
+
+/// Clients add up the three kinds of input, so `input_tokens` leaves out the cached ones.
+fn usage(prompt: usize, cached: usize, generated: usize) -> Value {
+    json!({
+        "input_tokens": prompt - cached,
+        "cache_creation_input_tokens": 0,
+        "cache_read_input_tokens": cached,
+        "output_tokens": generated,
+    })
+}

@@ -10,7 +10,6 @@ mod progress;
 mod signals;
 mod statistics;
 
-use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -30,7 +29,7 @@ struct Cli {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     tracing_subscriber::fmt()
-        .with_writer(io::stderr)
+        .with_writer(|| output::Log)
         .without_time()
         .with_target(false)
         .with_level(false)

@@ -11,7 +11,10 @@ use anyhow::{Context, Result};
 
 use crate::output;
 
-type Action = Box<dyn FnOnce() + Send>;
+enum Action {
+    Once(Box<dyn FnOnce() + Send>),
+    Always(Box<dyn Fn() + Send>),
+}
 
 static ACTION: Mutex<Option<Action>> = Mutex::new(None);
 static TERMINATED: AtomicBool = AtomicBool::new(false);
@@ -22,7 +25,16 @@ static LISTENING: OnceLock<()> = OnceLock::new();
 pub struct Armed(());
 
 pub fn on_signal(stop: impl FnOnce() + Send + 'static) -> Result<Armed> {
-    *action() = Some(Box::new(stop));
+    arm(Action::Once(Box::new(stop)))
+}
+
+/// For a command that no signal ends directly.
+pub fn on_every_signal(handle: impl Fn() + Send + 'static) -> Result<Armed> {
+    arm(Action::Always(Box::new(handle)))
+}
+
+fn arm(next: Action) -> Result<Armed> {
+    *action() = Some(next);
     if LISTENING.set(()).is_ok() {
         listen().context("cannot listen for Ctrl-C")?;
     }
@@ -50,6 +62,24 @@ fn action() -> MutexGuard<'static, Option<Action>> {
     ACTION.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn act() {
+    let mut action = action();
+    match action.take() {
+        Some(Action::Once(stop)) => {
+            drop(action);
+            stop();
+        }
+        Some(Action::Always(handle)) => {
+            handle();
+            *action = Some(Action::Always(handle));
+        }
+        None => {
+            output::note("error: interrupted");
+            process::exit(1);
+        }
+    }
+}
+
 fn listen() -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let _context = runtime.enter();
@@ -67,11 +97,7 @@ fn listen() -> io::Result<()> {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => TERMINATED.store(true, Ordering::SeqCst),
             }
-            let Some(stop) = action().take() else {
-                output::note("error: interrupted");
-                process::exit(1);
-            };
-            stop();
+            act();
         }
     };
     thread::Builder::new().name("signals".into()).spawn(move || runtime.block_on(dispatch)).map(drop)

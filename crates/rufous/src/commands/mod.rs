@@ -2,6 +2,7 @@
 
 mod bench;
 mod chat;
+mod launch;
 mod list;
 mod perplexity;
 mod pull;
@@ -17,6 +18,8 @@ pub enum Command {
     Chat(chat::Chat),
     /// Serve the model over HTTP
     Serve(serve::Serve),
+    /// Run a coding agent against the model
+    Launch(launch::Launch),
     /// Download a model
     Pull(pull::Pull),
     /// Show the downloaded models
@@ -35,6 +38,7 @@ impl Command {
             Self::Run(command) => command.execute(),
             Self::Chat(command) => command.execute(),
             Self::Serve(command) => command.execute(),
+            Self::Launch(command) => command.execute(),
             Self::Pull(command) => command.execute(),
             Self::List(command) => command.execute(),
             Self::Perplexity(command) => command.execute(),

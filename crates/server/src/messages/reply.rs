@@ -19,21 +19,25 @@ const SIGNATURE: &str = "cnVmb3Vz";
 pub struct Messages {
     id: String,
     model: String,
+    /// The length of the prompt, until `message_start` has been sent.
+    unannounced: Option<usize>,
     blocks: Parts,
 }
 
 impl Api for Messages {
     fn read(body: &Body, _: &mut Settings, app: &Arc<App>) -> Result<(Input, Self), Failure> {
-        let reply = Self { id: wire::new_id("msg_"), model: app.service.name.clone(), blocks: Parts::default() };
+        let (id, model) = (wire::new_id("msg_"), app.service.name.clone());
+        let reply = Self { id, model, unannounced: None, blocks: Parts::default() };
         Ok((Input::Conversation(body.parse::<Request>()?.into_conversation()?), reply))
     }
 
-    /// How much of the prompt is cached is not known yet. Clients take that from the last usage.
-    fn begin(&mut self, prompt_tokens: usize, frames: &mut Frames) {
-        frames.named(json!({ "type": "message_start", "message": self.message(usage(prompt_tokens, 0, 0)) }));
+    /// `message_start` waits for the first event, which says how much of the prompt is cached.
+    fn begin(&mut self, prompt_tokens: usize, _: &mut Frames) {
+        self.unannounced = Some(prompt_tokens);
     }
 
     fn stream(&mut self, event: Event, frames: &mut Frames) {
+        self.announce(if let Event::Prefill { done, .. } = event { done } else { 0 }, frames);
         for change in self.blocks.add(event) {
             self.report(change, frames);
         }
@@ -45,6 +49,7 @@ impl Api for Messages {
     }
 
     fn keep_alive(&mut self, frames: &mut Frames) {
+        self.announce(0, frames);
         frames.named(json!({ "type": "ping" }));
     }
 
@@ -58,6 +63,12 @@ impl Api for Messages {
 }
 
 impl Messages {
+    fn announce(&mut self, cached: usize, frames: &mut Frames) {
+        if let Some(prompt) = self.unannounced.take() {
+            frames.named(json!({ "type": "message_start", "message": self.message(usage(prompt, cached, 0)) }));
+        }
+    }
+
     fn report(&self, change: Change, frames: &mut Frames) {
         let kind = |index: usize| &self.blocks.all[index].kind;
         let delta = |index, delta| json!({ "type": "content_block_delta", "index": index, "delta": delta });

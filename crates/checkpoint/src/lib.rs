@@ -11,8 +11,10 @@ mod gguf;
 pub mod hub;
 mod safetensors;
 mod settings;
+mod storage;
 mod tensor;
 mod text;
+mod weights;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -21,8 +23,10 @@ pub use config::{Config, Experts, Family, Rope, RopeScaling};
 pub use error::Error;
 pub use file::read_text;
 pub use gguf::write as gguf_writer;
-pub use tensor::Tensor;
+pub use storage::{Quantization, Storage};
+pub use tensor::{Dtype, Tensor};
 pub use text::{GgufVocabulary, SamplingDefaults, SpecialToken, Text, TokenizerSource};
+pub use weights::Weights;
 
 use error::At;
 
@@ -31,12 +35,13 @@ use error::At;
 pub struct Checkpoint {
     /// The path given to [`Checkpoint::open`].
     pub path: PathBuf,
-    /// The weight files, which [`Tensor::file`] indexes.
+    /// The weight files, which [`Tensor::file`] indexes. Empty if the weights are not on this machine.
     pub files: Vec<PathBuf>,
     pub container: Container,
     pub config: Config,
     /// Keyed by the container's own names.
     pub tensors: BTreeMap<String, Tensor>,
+    pub storage: Storage,
     pub text: Text,
     pub sampling: SamplingDefaults,
 }
@@ -51,7 +56,8 @@ pub enum Container {
 impl Checkpoint {
     /// The file with the largest tensor. A split model's first file may have none.
     pub fn largest_file(&self) -> &Path {
-        self.tensors.values().max_by_key(|tensor| tensor.bytes()).map_or(&self.path, |tensor| &self.files[tensor.file])
+        let largest = self.tensors.values().max_by_key(|tensor| tensor.bytes());
+        largest.and_then(|tensor| self.files.get(tensor.file)).unwrap_or(&self.path)
     }
 
     /// Opens a GGUF file (any shard of a split one), a folder holding safetensors or one GGUF model, or a
@@ -65,6 +71,11 @@ impl Checkpoint {
             gguf::open(path)?
         };
         Ok(Self { path: path.to_owned(), ..checkpoint })
+    }
+
+    /// Opens a `config.json`, or a folder with one, as a model without files or tensors, for planning.
+    pub fn from_config(path: &Path) -> Result<Self, Error> {
+        safetensors::open_config(&if path.is_dir() { path.join(safetensors::CONFIG) } else { path.to_owned() })
     }
 
     fn open_folder(folder: &Path) -> Result<Self, Error> {

@@ -118,7 +118,12 @@ impl Tuning {
 /// The format of the most bytes.
 fn main_format(checkpoint: &Checkpoint) -> Format {
     let bytes = |format| {
-        checkpoint.tensors.values().filter(|tensor| tensor.format == format).map(|tensor| tensor.bytes()).sum::<u64>()
+        checkpoint
+            .tensors
+            .values()
+            .filter(|tensor| tensor.format() == Some(format))
+            .map(|tensor| tensor.bytes())
+            .sum::<u64>()
     };
     Format::ALL.iter().copied().max_by_key(|&format| bytes(format)).unwrap_or(Format::F32)
 }

@@ -23,6 +23,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             .iter()
             .copied()
             .chain(expansions)
+            .chain(Format::GATHERED.iter().copied())
             .filter(|format| names.is_empty() || names.contains(&format!("{format:?}")))
         {
             let best = |rows| (0..3).map(|_| kernels.product_rate(format, rows, &memory) / 1e9).fold(0.0, f64::max);

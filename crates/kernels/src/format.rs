@@ -1,30 +1,42 @@
 //! The weight formats and their sizes.
 
-/// Declares each format of files as `name = GGUF id, weights per block, bytes per block`, then each that exists only in
-/// memory by the bytes of its block of 32.
+/// Declares each of GGUF's formats as `name = id, weights per block, bytes per block`, then their expansions by the bytes
+/// of a block of 32, then the formats that separate planes are gathered into.
 macro_rules! formats {
-    ($($name:ident = $id:literal, $weights:literal, $bytes:literal;)* @ $($expanded:ident, $run_bytes:literal;)*) => {
-        /// How a tensor's weights are encoded. The names are GGUF's, but for those that [`Format::expanded`] returns.
+    (
+        $($name:ident = $id:literal, $weights:literal, $bytes:literal;)*
+        @ $($expanded:ident, $run_bytes:literal;)*
+        @ $($gathered:ident, $group:literal, $group_bytes:literal;)*
+    ) => {
+        /// How a tensor's weights are encoded. Only those in [`Format::ALL`] occur in files; the others exist in memory.
         #[allow(non_camel_case_types)]
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Format {
-            $($name,)* $($expanded,)*
+            $($name,)* $($expanded,)* $($gathered,)*
         }
 
         impl Format {
-            /// Every format that a file can have.
+            /// Every format that a GGUF file can have.
             pub const ALL: &[Format] = &[$(Self::$name),*];
 
+            /// The formats that only [`Encoding::format`](crate::Encoding::format) returns.
+            pub const GATHERED: &[Format] = &[$(Self::$gathered),*];
+
+            /// Of a format in [`Format::ALL`], or its expansion.
             pub fn gguf_id(self) -> u32 {
-                match self { $(Self::$name => $id,)* _ => self.stored().gguf_id() }
+                match self.stored() { $(Self::$name => $id,)* _ => panic!("GGUF has no type for {self:?}") }
             }
 
             pub const fn block_weights(self) -> usize {
-                match self { $(Self::$name => $weights,)* $(Self::$expanded => 32,)* }
+                match self { $(Self::$name => $weights,)* $(Self::$expanded => 32,)* $(Self::$gathered => $group,)* }
             }
 
             pub const fn block_bytes(self) -> usize {
-                match self { $(Self::$name => $bytes,)* $(Self::$expanded => $run_bytes,)* }
+                match self {
+                    $(Self::$name => $bytes,)*
+                    $(Self::$expanded => $run_bytes,)*
+                    $(Self::$gathered => $group_bytes,)*
+                }
             }
         }
     };
@@ -62,6 +74,19 @@ formats! {
     IQ2_XXS_EXPANDED, 20;
     IQ1_M_EXPANDED, 24;
     IQ1_S_EXPANDED, 20;
+    @
+    AFFINE4_32_BF16, 32, 20;
+    AFFINE4_32_F32, 32, 24;
+    AFFINE4_64_F16, 64, 36;
+    AFFINE4_64_BF16, 64, 36;
+    AFFINE8_32_F32, 32, 40;
+    AFFINE8_64_F16, 64, 68;
+    AFFINE8_64_BF16, 64, 68;
+    INT4_64, 64, 36;
+    INT4_256, 256, 132;
+    INT8_256, 256, 260;
+    FP8_32, 32, 36;
+    FP8_128, 128, 132;
 }
 
 impl Format {
@@ -75,6 +100,6 @@ impl Format {
 
     /// Whether products with this format take 8-bit inputs rather than floats.
     pub const fn is_quantized(self) -> bool {
-        self.block_weights() > 1
+        self.block_weights() > 1 && !matches!(self, Self::FP8_32 | Self::FP8_128)
     }
 }

@@ -10,6 +10,7 @@
 mod activations;
 mod attention;
 mod disjoint;
+mod encoding;
 mod format;
 mod isa;
 pub mod limits;
@@ -18,14 +19,17 @@ mod pool;
 mod product;
 mod rows;
 mod self_check;
+mod stored;
 mod unpack;
 
 pub use activations::{Activations, Inputs};
 pub use attention::{Heads, KvFormat, KvLayout, PAGE_TOKENS, Position, Qkv, Rotation};
+pub use encoding::{Encoding, PLANES};
 pub use format::Format;
 pub use isa::InstructionSet;
 pub use matrix::{Matrix, RUN, Shape, TILE_ROWS};
 pub use product::{MAX_PRODUCTS, Product, Tiling};
+pub use stored::{Lines, StoredRows};
 
 /// An instruction set and the threads that run it. Every operation is a method of this.
 pub struct Kernels {

@@ -84,10 +84,13 @@ impl Decoder {
 
     /// The same model with its weights in their faster and larger forms, if any has one.
     pub fn expanded(&self) -> Option<Self> {
-        let expand = |part: Part| Part { shape: Shape { format: part.shape.format.expanded(), ..part.shape }, ..part };
-        self.parts().any(|&part| expand(part).shape != part.shape).then(|| Self {
-            matrices: self.matrices.iter().copied().map(expand).collect(),
-            experts: self.experts.iter().map(|bank| bank.iter().map(|expert| expert.map(expand)).collect()).collect(),
+        self.parts().any(|&part| part.expanded() != part).then(|| Self {
+            matrices: self.matrices.iter().copied().map(Part::expanded).collect(),
+            experts: self
+                .experts
+                .iter()
+                .map(|bank| bank.iter().map(|expert| expert.map(Part::expanded)).collect())
+                .collect(),
             ..self.clone()
         })
     }
@@ -144,7 +147,7 @@ impl Decoder {
 
     /// The size of the largest tile, which a loader must be able to read at once.
     fn largest_tile(&self) -> usize {
-        self.parts().map(|part| part.shape.tile_bytes()).max().unwrap_or(0)
+        self.parts().map(Part::tile_read_bytes).max().unwrap_or(0)
     }
 
     pub fn loader(&self, threads: usize) -> Result<Loader, Error> {
@@ -156,6 +159,6 @@ impl Decoder {
     }
 
     pub fn read_vectors(&self) -> Result<Vec<Vec<f32>>, Error> {
-        self.vectors.iter().map(|&part| Ok(rufous_store::read_floats(&*self.files[part.file], part)?)).collect()
+        self.vectors.iter().map(|&part| Ok(rufous_store::read_floats(&self.files, part)?)).collect()
     }
 }

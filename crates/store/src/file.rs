@@ -5,11 +5,8 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use half::{bf16, f16};
-use rufous_kernels::Format;
-
+use crate::Error;
 use crate::system::{self, PageCache};
-use crate::{Error, Part};
 
 /// Direct reads align their buffer, offset and length to this.
 pub(crate) const ALIGNMENT: usize = 4096;
@@ -87,19 +84,6 @@ impl Source for ModelFile {
             .map_err(|cause| Error::Read { file: self.name.clone(), cause: cause.to_string() })?;
         Ok(&pages[lead..lead + len])
     }
-}
-
-/// Reads a small unquantised tensor.
-pub fn read_floats(source: &dyn Source, part: Part) -> Result<Vec<f32>, Error> {
-    let len = part.shape.rows * part.shape.row_bytes();
-    let mut buffer = vec![0; len + 3 * ALIGNMENT];
-    let aligned = buffer.as_ptr().align_offset(ALIGNMENT);
-    let bytes = source.read(part.offset, len, &mut buffer[aligned..])?;
-    Ok(match part.shape.format {
-        Format::F16 => bytes.as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).into()).collect(),
-        Format::BF16 => bytes.as_chunks().0.iter().map(|&bytes| bf16::from_le_bytes(bytes).into()).collect(),
-        _ => bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(),
-    })
 }
 
 #[cfg(test)]

@@ -44,9 +44,7 @@ impl Disk {
 fn store(slots: usize) -> (Store, Arc<Disk>) {
     let layer = |layer: usize| -> Arc<[Expert]> {
         let shape = Shape { format: Format::F32, rows: 32 << layer, columns: 128 };
-        (0..PER_LAYER)
-            .map(|expert| [Part { file: 0, offset: ((layer * PER_LAYER + expert) << 20) as u64, shape }; 3])
-            .collect()
+        (0..PER_LAYER).map(|expert| [Part::plain(0, ((layer * PER_LAYER + expert) << 20) as u64, shape); 3]).collect()
     };
     let disk = Arc::new(Disk::default());
     let loader = Loader::new(vec![Arc::clone(&disk) as Arc<dyn Source>], 1, 0).unwrap();

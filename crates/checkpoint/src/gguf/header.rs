@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::reader::Reader;
 use crate::settings::Settings;
 use crate::tensor::Entry;
-use crate::{Error, GgufVocabulary};
+use crate::{Dtype, Error, GgufVocabulary};
 
 pub(super) const DEFAULT_ALIGNMENT: u64 = 32;
 const MAX_DIMENSIONS: u32 = 4;
@@ -93,8 +93,9 @@ fn read_entry(reader: &mut Reader) -> Result<Entry, Error> {
         *size = usize::try_from(reader.u64()?).unwrap_or(usize::MAX);
     }
     let id = reader.u32()?;
-    let format = Format::from_gguf_id(id).ok_or_else(|| type_name(id));
-    Ok(Entry { name, offset: reader.u64()?, format, shape, stated_bytes: None })
+    let dtype =
+        Format::from_gguf_id(id).map_or_else(|| Dtype::Unknown { name: type_name(id).into(), bytes: 0 }, Dtype::Format);
+    Ok(Entry { name, offset: reader.u64()?, dtype, shape, stated_bytes: None })
 }
 
 /// The name by which people know a tensor type that is not a [`Format`].

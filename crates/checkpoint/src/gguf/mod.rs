@@ -11,11 +11,10 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use crate::tensor::Index;
-use crate::{Checkpoint, Container, Error, Family, Text, file};
+use crate::{Checkpoint, Container, Error, Family, Storage, Text, file};
 
 pub(crate) fn open(path: &Path) -> Result<Checkpoint, Error> {
     let (mut first, shards) = split::first_header_and_shards(path)?;
-    // An unknown architecture is the more useful thing to hear about, so it comes before unknown tensor types.
     let family = Family::read(&first.settings, "general.architecture")?;
 
     let mut index = Index::default();
@@ -24,7 +23,7 @@ pub(crate) fn open(path: &Path) -> Result<Checkpoint, Error> {
         let header = split::read_shard(shard, number, shards.len())?;
         index.add_file(shard, header.file_size, header.tensors)?;
     }
-    let (files, tensors) = index.finish(path)?;
+    let Index { files, tensors } = index;
     split::check_tensor_count(&first, tensors.len())?;
 
     Ok(Checkpoint {
@@ -33,6 +32,7 @@ pub(crate) fn open(path: &Path) -> Result<Checkpoint, Error> {
         container: Container::Gguf,
         config: config::read(&first.settings, family, &tensors)?,
         tensors,
+        storage: Storage::default(),
         sampling: text::read_sampling(&first.settings)?,
         text: text::read(first)?,
     })

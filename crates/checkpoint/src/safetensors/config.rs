@@ -73,8 +73,6 @@ fn read_rope(model: &Settings) -> Result<Rope, Error> {
 }
 
 fn refuse_unimplemented(model: &Settings) -> Result<(), Error> {
-    model.forbid("quantization_config")?;
-    model.forbid("quantization")?;
     model.allow_only("attention_bias", false)?;
     model.allow_only("mlp_bias", false)?;
     model.allow_only("partial_rotary_factor", 1.0)?;

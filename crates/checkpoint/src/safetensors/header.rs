@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::error::{At, Error};
-use crate::file;
 use crate::settings::shortened;
 use crate::tensor::Entry;
+use crate::{Dtype, file};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
@@ -52,14 +52,17 @@ fn parse(json: &[u8], data_start: u64) -> serde_json::Result<Vec<Entry>> {
     table.remove("__metadata__");
     let entry = |(name, description): (String, &RawValue)| {
         let Description { dtype, shape, data_offsets: (start, end) } = serde_json::from_str(description.get())?;
-        let format = match dtype.as_str() {
-            "F32" => Ok(Format::F32),
-            "F16" => Ok(Format::F16),
-            "BF16" => Ok(Format::BF16),
-            other => Err(shortened(other)),
+        let bytes = end.wrapping_sub(start);
+        let dtype = match dtype.as_str() {
+            "F32" => Dtype::Format(Format::F32),
+            "F16" => Dtype::Format(Format::F16),
+            "BF16" => Dtype::Format(Format::BF16),
+            "U8" => Dtype::U8,
+            "U32" => Dtype::U32,
+            "F8_E4M3" => Dtype::E4M3,
+            other => Dtype::Unknown { name: shortened(other).into(), bytes },
         };
-        let stated_bytes = Some(end.wrapping_sub(start));
-        Ok(Entry { name, offset: data_start.saturating_add(start), format, shape, stated_bytes })
+        Ok(Entry { name, offset: data_start.saturating_add(start), dtype, shape, stated_bytes: Some(bytes) })
     };
     table.into_iter().map(entry).collect()
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::settings::Settings;
 use crate::tensor::Index;
-use crate::{Checkpoint, Container, Error, file};
+use crate::{Checkpoint, Container, Error, Storage, file};
 
 pub(crate) const CONFIG: &str = "config.json";
 pub(crate) const INDEX: &str = "model.safetensors.index.json";
@@ -31,23 +31,30 @@ pub(crate) fn open(folder: &Path, found: &[PathBuf]) -> Result<Checkpoint, Error
     if !folder.join(CONFIG).exists() {
         return Err(Error::invalid(folder, format!("{CONFIG} is missing, and safetensors cannot be used without it")));
     }
-    let model = Settings::from_json(&folder.join(CONFIG))?;
-    let config = config::read(&model)?;
-    let generation = Settings::from_optional_json(&folder.join(GENERATION_CONFIG))?;
-
+    let described = open_config(&folder.join(CONFIG))?;
     let mut index = Index::default();
     for path in weight_files(folder, found)? {
         let (size, entries) = header::read(&path)?;
         index.add_file(&path, size, entries)?;
     }
-    let (files, tensors) = index.finish(folder)?;
+    if index.tensors.is_empty() {
+        return Err(Error::invalid(folder, "not a model: its files hold no tensors"));
+    }
+    Ok(Checkpoint { files: index.files, tensors: index.tensors, ..described })
+}
 
+/// What a config and the files beside it tell without the weights.
+pub(crate) fn open_config(path: &Path) -> Result<Checkpoint, Error> {
+    let (folder, model) = (file::folder_of(path), Settings::from_json(path)?);
+    let config = config::read(&model)?;
+    let generation = Settings::from_optional_json(&folder.join(GENERATION_CONFIG))?;
     Ok(Checkpoint {
-        path: folder.to_owned(),
-        files,
+        path: path.to_owned(),
+        files: Vec::new(),
         container: Container::Safetensors,
         config,
-        tensors,
+        tensors: BTreeMap::new(),
+        storage: Storage::read(&model)?,
         text: text::read(folder, &model, &generation)?,
         sampling: text::read_sampling(&generation)?,
     })
@@ -56,7 +63,8 @@ pub(crate) fn open(folder: &Path, found: &[PathBuf]) -> Result<Checkpoint, Error
 /// Whether the folder's config is one that can run; the weights need not be there.
 #[cfg(feature = "hub")]
 pub(crate) fn check_config(folder: &Path) -> Result<(), Error> {
-    config::read(&Settings::from_json(&folder.join(CONFIG))?).map(drop)
+    let model = Settings::from_json(&folder.join(CONFIG))?;
+    config::read(&model).and(Storage::read(&model)).map(drop)
 }
 
 /// In transformers' order of preference.
@@ -69,10 +77,19 @@ fn weight_files(folder: &Path, found: &[PathBuf]) -> Result<Vec<PathBuf>, Error>
         file::require_shards(&shards)?;
         return Ok(shards);
     }
+    if found.iter().any(|path| is_colibri_shard(&file::name(path))) {
+        let all = file::list(folder, "safetensors")?;
+        return Ok(all.into_iter().filter(|path| is_colibri_shard(&file::name(path))).collect());
+    }
     match found {
         [only] if !file::name(only).contains("-of-") => Ok(vec![only.clone()]),
         _ => Err(Error::invalid(folder, format!("{INDEX} is missing, so it is unknown which files hold the model"))),
     }
+}
+
+/// colibri's container has no index; its shards are known by their names.
+pub(crate) fn is_colibri_shard(name: &str) -> bool {
+    name.starts_with("out-") && name.ends_with(".safetensors")
 }
 
 /// The files that an index names, sorted.

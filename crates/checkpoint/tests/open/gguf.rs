@@ -120,8 +120,9 @@ fn bad_and_unimplemented_settings_are_refused_by_name() {
 #[test]
 fn bad_and_unimplemented_tensors_are_refused_by_name() {
     let unknown = Gguf::llama().tensor("a", 34, &[256]).tensor("b", 34, &[256]).tensor("c", 66, &[256]);
-    assert_file_refused(unknown, "unsupported tensor types: TQ1_0 (a and 1 more), type 66 (c)");
-    assert_file_refused(Gguf::llama().tensor("blk.0.attn_q.bias", 0, &[4]), "bias tensor blk.0.attn_q.bias");
+    let unknown = Checkpoint::open(&unknown.save(TempDir::new().unwrap().path(), "m.gguf")).unwrap();
+    let message = unknown.weights("b", &[256]).unwrap_err().to_string();
+    assert!(message.ends_with("m.gguf: unsupported tensor types: TQ1_0 (a and 1 more), type 66 (c)"), "{message}");
     assert_file_refused(Gguf::llama().tensor("half_a_block", 8, &[2, 16]), "half_a_block has an impossible size");
     assert_file_refused(Gguf::llama().tensor("huge", 0, &[1 << 40, 1 << 40]), "huge has an impossible size");
     assert_file_refused(Gguf::llama().tensor("token_embd.weight", 0, &[3, 4]), "appears twice");

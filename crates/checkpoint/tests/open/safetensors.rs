@@ -76,10 +76,9 @@ fn a_damaged_or_missing_shard_is_named() {
 }
 
 #[test]
-fn tensors_must_have_a_known_type_and_a_matching_size() {
+fn tensors_must_have_a_matching_size() {
     let folder = Folder::copy("granitemoe");
-    for (dtype, end, expected) in [("F8_E4M3", 4, "tensor types: F8_E4M3 (x)"), ("F32", 8, "x has an impossible size")]
-    {
+    for (dtype, end, expected) in [("F8_E5M2", 40, "truncated"), ("F32", 8, "x has an impossible size")] {
         let header = json!({ "x": { "dtype": dtype, "shape": [4], "data_offsets": [0, end] } }).to_string();
         let bytes = [&(header.len() as u64).to_le_bytes(), header.as_bytes(), &[0; 16]].concat();
         fs::write(folder.file("model.safetensors"), bytes).unwrap();

@@ -93,11 +93,6 @@ impl<'a> Builder<'a> {
 
 /// Cuts a matrix into whole runs of rows with at most `bytes`.
 fn cut(part: Part, bytes: usize) -> impl Iterator<Item = Part> {
-    let Part { offset, shape, .. } = part;
-    let step = bytes / shape.row_bytes() / RUN * RUN;
-    (0..shape.rows).step_by(step).map(move |first| Part {
-        offset: offset + (first * shape.row_bytes()) as u64,
-        shape: Shape { rows: step.min(shape.rows - first), ..shape },
-        ..part
-    })
+    let (rows, step) = (part.shape.rows, bytes / part.shape.row_bytes() / RUN * RUN);
+    (0..rows).step_by(step).map(move |first| part.rows(first..rows.min(first + step)))
 }

@@ -1,6 +1,6 @@
 //! Whole forward passes, against the CPU's.
 
-use rufous_checkpoint::Checkpoint;
+use rufous_checkpoint::{Checkpoint, Dtype};
 use rufous_kernels::{Format, KvFormat};
 
 use super::{Chunk, Model, assert_close, errors, fixture};
@@ -43,7 +43,7 @@ fn with_heads(size: usize, kv_format: KvFormat) -> (Model, tempfile::NamedTempFi
             Some("o_proj") => tensor.shape = vec![hidden, 3 * size],
             _ => {}
         }
-        (tensor.file, tensor.offset, tensor.format) = (0, size_of_val(&*weights) as u64, Format::F32);
+        (tensor.file, tensor.offset, tensor.dtype) = (0, size_of_val(&*weights) as u64, Dtype::Format(Format::F32));
         let spread = if tensor.shape.len() == 1 { 3.0 } else { 0.4 };
         weights.extend((0..tensor.shape.iter().product()).map(|_: usize| spread * (random.f32() - 0.5)));
     }

@@ -24,8 +24,9 @@ impl Kernels {
 fn float_row<I: Isa, F: UnpackFloats>(isa: I, tile: &[u8], lane: usize, _: &mut Panel, row: &mut [f32]) {
     kernel!(isa, {
         let mut lanes = [0.0; LANES];
-        for (bytes, pair) in tile.chunks_exact(2 * F::BYTES * LANES).zip(row.as_chunks_mut::<2>().0) {
-            let columns = F::unpack(Block { isa, bytes });
+        for (index, pair) in row.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+            let bytes = &tile[index / F::PAIRS * F::BYTES * LANES..][..F::BYTES * LANES];
+            let columns = F::unpack(Block { isa, bytes }, index % F::PAIRS);
             for column in 0..2 {
                 columns[column].store(&mut lanes);
                 pair[column] = lanes[lane];

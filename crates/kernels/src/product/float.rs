@@ -31,18 +31,20 @@ pub(super) fn multiply<I: Isa, F: UnpackFloats>(isa: I, strip: &mut Strip, panel
 }
 
 const fn pair_bytes<F: UnpackFloats>() -> usize {
-    2 * F::BYTES * LANES
+    F::BYTES * LANES / F::PAIRS
 }
 
 /// Converts pairs of columns to `F32`.
 fn unpack_panel<'a, I: Isa, F: UnpackFloats>(isa: I, pairs: &[u8], panel: &'a mut Panel) -> &'a [u8] {
-    let panel = &mut panel[..pairs.len() / F::BYTES * F32::BYTES];
-    let unpacked = panel.chunks_exact_mut(pair_bytes::<F32>());
+    let panel = &mut panel[..pairs.len() / pair_bytes::<F>() * pair_bytes::<F32>()];
+    let unpacked = panel.chunks_exact_mut(F::PAIRS * pair_bytes::<F32>());
     kernel!(isa, {
-        for (bytes, unpacked) in pairs.chunks_exact(pair_bytes::<F>()).zip(unpacked) {
-            let [first, second] = F::unpack(Block { isa, bytes });
-            first.as_words().store(unpacked);
-            second.as_words().store(&mut unpacked[4 * LANES..]);
+        for (bytes, unpacked) in pairs.chunks_exact(F::BYTES * LANES).zip(unpacked) {
+            for (pair, unpacked) in unpacked.chunks_exact_mut(pair_bytes::<F32>()).enumerate() {
+                let [first, second] = F::unpack(Block { isa, bytes }, pair);
+                first.as_words().store(unpacked);
+                second.as_words().store(&mut unpacked[4 * LANES..]);
+            }
         }
     });
     panel
@@ -96,7 +98,7 @@ impl<const TILES: usize> Columns<'_, TILES> {
             }
             let mut ahead = [(std::ptr::null(), 0); TILES];
             for tile in 0..TILES {
-                assert!(self.weights[tile].len() == pairs * pair_bytes::<F>());
+                assert!(self.weights[tile].len() == pairs.div_ceil(F::PAIRS) * F::BYTES * LANES);
                 ahead[tile] =
                     self.ahead.unwrap_or((self.weights[tile].as_ptr().wrapping_add(PREFETCH_BYTES), pair_bytes::<F>()));
             }
@@ -104,11 +106,10 @@ impl<const TILES: usize> Columns<'_, TILES> {
                 for tile in 0..TILES {
                     prefetch(ahead[tile].0);
                     ahead[tile].0 = ahead[tile].0.wrapping_add(ahead[tile].1);
+                    let start = pair / F::PAIRS * F::BYTES * LANES;
                     // SAFETY: the tile's length was asserted above.
-                    let bytes = unsafe {
-                        self.weights[tile].get_unchecked(pair * pair_bytes::<F>()..(pair + 1) * pair_bytes::<F>())
-                    };
-                    let weights = F::unpack(Block { isa, bytes });
+                    let bytes = unsafe { self.weights[tile].get_unchecked(start..start + F::BYTES * LANES) };
+                    let weights = F::unpack(Block { isa, bytes }, pair % F::PAIRS);
                     for column in 0..2 {
                         for row in 0..ROWS {
                             // SAFETY: each input was cut to `pairs` above.

@@ -221,7 +221,7 @@ impl<I: Isa, C: Codes, P: Prefetch, const ROWS: usize> Sink<I> for Dots<'_, I, C
 
     #[inline(always)]
     fn offset(&mut self, group: usize, offset: Floats<I>) {
-        for row in 0..if C::SIGNED { 0 } else { ROWS } {
+        for row in 0..if C::OFFSETS { ROWS } else { 0 } {
             let input = self.input(row);
             let sum = if C::GROUPS == 1 { input.sum } else { input.half_sums[group] };
             self.totals[row] = offset.scale_add(sum, self.totals[row]).pinned();

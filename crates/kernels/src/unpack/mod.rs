@@ -7,10 +7,11 @@
 mod expanded;
 mod float;
 mod grid;
+mod grouped;
 mod simple;
 mod superblock;
 
-pub(crate) use {expanded::*, float::*, grid::*, simple::*, superblock::*};
+pub(crate) use {expanded::*, float::*, grid::*, grouped::*, simple::*, superblock::*};
 
 use crate::isa::{Floats, Isa, LANES, Words};
 
@@ -41,11 +42,13 @@ pub(crate) trait Sink<I: Isa> {
 
 /// What a dot product needs to know of a format's codes.
 pub(crate) trait Codes {
-    /// No code is larger. Beyond 127 the codes are signed and there is no offset.
+    /// No code is larger. Beyond 127 the codes are signed.
     const LARGEST: usize;
     /// Groups in a run.
     const GROUPS: usize;
     const SIGNED: bool = Self::LARGEST > 127;
+    /// Whether offsets can be other than zero.
+    const OFFSETS: bool = !Self::SIGNED;
 }
 
 pub(crate) struct Bits<const BITS: u32, const GROUPS: usize>;
@@ -125,10 +128,12 @@ use unpacker;
 macro_rules! with_unpacker {
     ($format:expr, $float:ident, $quantized:ident, $arguments:tt) => {
         with_unpacker!(@ $format, $arguments,
-            $float: F32 F16 BF16;
+            $float: F32 F16 BF16 FP8_32 FP8_128;
             $quantized: Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 IQ4_NL MXFP4 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_XS
                 IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_M IQ1_S
-                IQ3_S_EXPANDED IQ3_XXS_EXPANDED IQ2_S_EXPANDED IQ2_XS_EXPANDED IQ2_XXS_EXPANDED IQ1_M_EXPANDED IQ1_S_EXPANDED;
+                IQ3_S_EXPANDED IQ3_XXS_EXPANDED IQ2_S_EXPANDED IQ2_XS_EXPANDED IQ2_XXS_EXPANDED IQ1_M_EXPANDED IQ1_S_EXPANDED
+                AFFINE4_32_BF16 AFFINE4_32_F32 AFFINE4_64_F16 AFFINE4_64_BF16 AFFINE8_32_F32 AFFINE8_64_F16 AFFINE8_64_BF16
+                INT4_64 INT4_256 INT8_256;
         )
     };
     (@ $format:expr, $arguments:tt, $($function:ident: $($name:ident)*;)*) => {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use rufous_checkpoint::{Checkpoint, Config, Container};
-use rufous_kernels::{RUN, Shape};
+use rufous_kernels::RUN;
 use rufous_store::{Expert, Part, Source};
 
 use crate::{Decoder, Embedding, Error, Head, Layer, MatrixId, Norm, Rope, VectorId};
@@ -49,26 +49,19 @@ impl<'a> Tensors<'a> {
     }
 
     pub fn has(&self, names: Names) -> bool {
-        self.checkpoint.tensors.contains_key(&self.full_name(names))
+        self.checkpoint.has(&self.full_name(names))
     }
 
     /// The tensor of exactly this shape, as one matrix of all its rows.
     fn find(&mut self, names: Names, shape: &[usize]) -> Result<Part, Error> {
         let name = self.full_name(names);
-        let found = self.checkpoint.tensors.get_key_value(&name);
-        let (name, tensor) = found.ok_or_else(|| self.unfit(format!("the tensor {name} is missing")))?;
-        if tensor.shape != shape {
-            return Err(self.unfit(format!("{name} has the shape {:?}, but the config says {shape:?}", tensor.shape)));
-        }
-        let (rows, columns) = (shape[..shape.len() - 1].iter().product(), shape[shape.len() - 1]);
-        if shape.len() > 1 && !columns.is_multiple_of(RUN) {
+        let weights = self.checkpoint.weights(&name, shape).map_err(|error| Error::Checkpoint(error.to_string()))?;
+        if shape.len() > 1 && !weights.columns.is_multiple_of(RUN) {
+            let columns = weights.columns;
             return Err(self.unfit(format!("{name} is {columns} wide; only multiples of {RUN} are supported")));
         }
-        if shape.len() == 1 && tensor.format.is_quantized() {
-            return Err(self.unfit(format!("{name} is {:?}; a vector must be F32, F16 or BF16", tensor.format)));
-        }
-        self.used.insert(name);
-        Ok(Part { file: tensor.file, offset: tensor.offset, shape: Shape { format: tensor.format, rows, columns } })
+        self.used.extend(weights.names);
+        Ok(Part::new(weights.encoding, weights.planes, weights.rows, weights.columns))
     }
 
     pub fn matrix(&mut self, names: Names, rows: usize, columns: usize) -> Result<MatrixId, Error> {
@@ -86,7 +79,7 @@ impl<'a> Tensors<'a> {
     /// The values of a vector that shapes the model rather than taking part in the forward pass.
     pub fn values(&mut self, names: Names, len: usize) -> Result<Vec<f32>, Error> {
         let part = self.find(names, &[len])?;
-        Ok(rufous_store::read_floats(&*self.files[part.file], part)?)
+        Ok(rufous_store::read_floats(&self.files, part)?)
     }
 
     /// Cuts a tensor of `count` layers into the `FUSED` matrices of `rows` × `columns` that each layer holds.
@@ -96,9 +89,7 @@ impl<'a> Tensors<'a> {
         [count, rows, columns]: [usize; 3],
     ) -> Result<Vec<[Part; FUSED]>, Error> {
         let whole = self.find(names, &[count, FUSED * rows, columns])?;
-        let shape = Shape { rows, ..whole.shape };
-        let part =
-            |index: usize| Part { offset: whole.offset + (index * rows * shape.row_bytes()) as u64, shape, ..whole };
+        let part = |index: usize| whole.rows(index * rows..(index + 1) * rows);
         Ok((0..count).map(|layer| std::array::from_fn(|index| part(layer * FUSED + index))).collect())
     }
 

@@ -5,29 +5,20 @@
 
 #![allow(unsafe_code)]
 
+mod chunk;
+
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
-use arrayvec::ArrayVec;
-use rufous_kernels::{Shape, TILE_ROWS};
+pub(crate) use chunk::CHUNK_BYTES;
+use chunk::Chunks;
 
-use crate::file::ALIGNMENT;
+use crate::part::BUFFER_SLACK;
 use crate::region::PAGE;
-use crate::{Error, Region, Source};
-
-/// Large enough for a disk's full speed, and small enough to be tiled from the processor's cache.
-pub(crate) const CHUNK_BYTES: usize = 512 << 10;
+use crate::{Error, Part, Region, Source};
 
 /// The most loads under way.
 pub(crate) const MAX_LOADS: usize = 128;
-
-/// A matrix in one of the model's files.
-#[derive(Clone, Copy, Debug)]
-pub struct Part {
-    pub file: usize,
-    pub offset: u64,
-    pub shape: Shape,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Urgency {
@@ -46,62 +37,22 @@ pub(crate) enum Outcome {
     Failed(Error),
 }
 
-/// Memory lent to the loader.
-#[derive(Clone, Copy)]
-struct Target(*mut u8);
-
-// SAFETY: whoever starts a load leaves its memory to the loader until it ends.
-unsafe impl Send for Target {}
-
 struct Load {
     id: usize,
     urgency: Urgency,
-    /// What no thread has started on: these parts, less `next_row` rows of the first.
-    parts: ArrayVec<Part, 3>,
-    next_row: usize,
-    target: Target,
+    unstarted: Chunks,
     chunks_in_flight: usize,
     outcome: Outcome,
 }
 
-/// Some whole tiles of a part.
-struct Chunk {
-    part: Part,
-    target: Target,
-    target_bytes: usize,
-}
-
 impl Load {
-    fn next_chunk(&mut self) -> Chunk {
-        let Part { file, offset, shape } = self.parts[0];
-        let tiles_left = (shape.rows - self.next_row).div_ceil(TILE_ROWS);
-        let chunks_left = tiles_left.div_ceil((CHUNK_BYTES / shape.tile_bytes()).max(1));
-        let rows = (tiles_left.div_ceil(chunks_left) * TILE_ROWS).min(shape.rows - self.next_row);
-        let padded_rows = if chunks_left == 1 { shape.padded_rows() - self.next_row } else { rows };
-        let part = Part {
-            file,
-            offset: offset + (self.next_row * shape.stored_row_bytes()) as u64,
-            shape: Shape { rows, ..shape },
-        };
-        let chunk = Chunk { part, target: self.target, target_bytes: padded_rows * shape.row_bytes() };
-
-        self.target.0 = self.target.0.wrapping_add(chunk.target_bytes);
-        self.chunks_in_flight += 1;
-        self.next_row += rows;
-        if chunks_left == 1 {
-            self.parts.remove(0);
-            self.next_row = 0;
-        }
-        chunk
-    }
-
     fn end(&mut self, outcome: Outcome) {
-        self.parts.clear();
+        self.unstarted.clear();
         self.outcome = outcome;
     }
 
     fn has_ended(&self) -> bool {
-        self.parts.is_empty() && self.chunks_in_flight == 0
+        self.unstarted.is_empty() && self.chunks_in_flight == 0
     }
 }
 
@@ -117,7 +68,7 @@ impl Queue {
     /// they have all ended.
     fn next(&mut self) -> Option<&mut Load> {
         let demanded = self.loads.iter().any(|load| load.urgency == Urgency::Demand && !load.has_ended());
-        let startable = |load: &&mut Load| !(load.parts.is_empty() || demanded && load.urgency == Urgency::Warm);
+        let startable = |load: &&mut Load| !(load.unstarted.is_empty() || demanded && load.urgency == Urgency::Warm);
         self.loads.iter_mut().filter(startable).min_by_key(|load| load.urgency)
     }
 
@@ -145,21 +96,18 @@ impl Shared {
                 queue = self.work_arrived.wait(queue).unwrap_or_else(PoisonError::into_inner);
                 continue;
             };
-            let (id, Chunk { part, target, target_bytes }) = (load.id, load.next_chunk());
+            let (id, chunk) = (load.id, load.unstarted.take());
+            load.chunks_in_flight += 1;
             // Each thread wakes the next, so that the computing thread wakes only one.
             if queue.next().is_some() {
                 self.work_arrived.notify_one();
             }
             drop(queue);
 
-            let len = part.shape.rows * part.shape.stored_row_bytes();
-            let read = self.sources[part.file].read(part.offset, len, &mut buffer).map(|rows| {
-                // SAFETY: the load's memory is lent to the loader, and this chunk alone has this part of it.
-                part.shape.tile(rows, unsafe { std::slice::from_raw_parts_mut(target.0, target_bytes) });
-            });
+            let read = chunk.load(&self.sources, &mut buffer);
 
             queue = self.lock();
-            queue.bytes_read += len as u64;
+            queue.bytes_read += *read.as_ref().unwrap_or(&0) as u64;
             let load = queue.find(id);
             load.chunks_in_flight -= 1;
             if let Err(error) = read {
@@ -179,7 +127,7 @@ pub struct Loader {
 }
 
 impl Loader {
-    /// The memory of a loader with `threads` threads whose largest tile has `tile_bytes`.
+    /// The memory of a loader with `threads` threads whose largest [`Part::tile_read_bytes`] is `tile_bytes`.
     pub fn footprint(threads: usize, tile_bytes: usize) -> usize {
         const STACK_BYTES: usize = 32 << 10;
         threads * (Region::footprint(buffer_bytes(tile_bytes)) + STACK_BYTES)
@@ -206,8 +154,9 @@ impl Loader {
     /// # Safety
     /// `target` must be valid for the parts' bytes, and left alone until the load is collected or the loader dropped.
     pub(crate) unsafe fn start(&self, id: usize, parts: &[Part], target: *mut u8, urgency: Urgency) {
-        let (parts, target) = (parts.iter().copied().collect(), Target(target));
-        let load = Load { id, urgency, parts, next_row: 0, target, chunks_in_flight: 0, outcome: Outcome::Loaded };
+        // SAFETY: the caller's promise covers every chunk.
+        let unstarted = unsafe { Chunks::new(parts, target) };
+        let load = Load { id, urgency, unstarted, chunks_in_flight: 0, outcome: Outcome::Loaded };
         self.shared.lock().loads.push(load);
         self.shared.work_arrived.notify_one();
     }
@@ -223,7 +172,7 @@ impl Loader {
     pub(crate) fn abandon(&self, id: usize) {
         let mut queue = self.shared.lock();
         let load = queue.find(id);
-        if !load.parts.is_empty() {
+        if !load.unstarted.is_empty() {
             load.end(Outcome::Abandoned);
         }
         self.shared.work_arrived.notify_one();
@@ -268,7 +217,7 @@ impl Loader {
 }
 
 pub(crate) fn buffer_bytes(tile_bytes: usize) -> usize {
-    (CHUNK_BYTES.max(tile_bytes) + 2 * ALIGNMENT).next_multiple_of(PAGE)
+    (CHUNK_BYTES.max(tile_bytes) + BUFFER_SLACK).next_multiple_of(PAGE)
 }
 
 impl Drop for Loader {

@@ -28,7 +28,7 @@ fn step(
     let (mut batch, mut logits, pages) = (Batch::default(), Vec::new(), span.end.div_ceil(PAGE_TOKENS));
     for sequence in 0..sequences {
         let own_pages = Vec::from_iter((sequence * pages) as u32..((sequence + 1) * pages) as u32);
-        batch.push(&prompt(decoder, sequence, span.end)[span.start..], span.start, &own_pages, outputs);
+        batch.push(&prompt(decoder, sequence, span.end)[span.start..], span.start, &[], &own_pages, outputs);
     }
     backend.reserve(Demand { rows: batch.rows(), pages: sequences * pages })?;
     _ = decoder.forward(backend, &batch, |_| ControlFlow::Continue(()))?;

@@ -82,8 +82,8 @@ impl TokenCost {
         let decoder = Decoder::open(checkpoint)?;
         let layers = decoder.layer_cost();
         Ok(Self {
-            weight_bytes: layers.bytes + decoder.shape(decoder.head.matrix).bytes() as u64,
-            kv_bytes: (decoder.kv_layouts(options.kv_format)[0].page_bytes / PAGE_TOKENS) as u64,
+            weight_bytes: layers.bytes + decoder.shape(decoder.head.output.matrix).bytes() as u64,
+            kv_bytes: (rufous_model::Paging::new(&decoder, options.kv_format).page_bytes / PAGE_TOKENS) as u64,
             multiply_adds: layers.int8_multiply_adds + layers.f32_multiply_adds,
         })
     }

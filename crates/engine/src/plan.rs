@@ -111,7 +111,10 @@ impl Room {
     }
 
     pub fn plan(&self, settings: &Settings, backend: &dyn Backend, gpu: Option<String>) -> Plan {
-        let context = self.most_context.min(backend.page_capacity() * PAGE_TOKENS).max(self.least_context);
+        let context = self
+            .most_context
+            .min((backend.page_capacity() - backend.state_pages()) * PAGE_TOKENS)
+            .max(self.least_context);
         Plan { budget: self.budget, context, threads: settings.threads, resident: backend.holds_everything(), gpu }
     }
 }

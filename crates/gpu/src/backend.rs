@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rufous_model::cpu::Settings;
 use rufous_model::{
-    Attention, Backend, Batch, Decoder, Demand, Embedding, Error, Experts, FeedForward, Head, Mlp, Profile,
+    Backend, Batch, Decoder, Demand, Embedding, Error, Experts, FeedForward, Head, Mixer, Paging, Profile,
 };
 use rufous_store::Store;
 use wgpu::{Buffer, SubmissionIndex};
@@ -22,7 +22,7 @@ use crate::recorder::Recorder;
 use crate::scratch::{F32, Scratch};
 use crate::staging::Staging;
 use crate::stopwatch::Stopwatch;
-use crate::{Budget, Device, KernelTime, check_formats};
+use crate::{Budget, Device, KernelTime, check_support, support};
 
 /// The most layers of a narrow batch in one submission.
 const LAYERS_PER_SUBMISSION: usize = 3;
@@ -50,10 +50,12 @@ impl Blocks {
         let (decoder, builder) = (builder.decoder, &mut builder);
         let (mut attention, mut mlps, mut experts) = (Vec::new(), HashMap::new(), HashMap::new());
         for layer in &decoder.layers {
-            attention.push(AttentionBlock::new(builder, &layer.attention, settings.kv_format)?);
-            match &layer.feed_forward {
-                FeedForward::Dense(block) => _ = mlps.insert(block.gate.0, MlpBlock::new(builder, block)?),
-                FeedForward::Sparse(block) => _ = experts.insert(block.bank, ExpertsBlock::new(builder, block)?),
+            attention.push(AttentionBlock::new(builder, support::attention(layer), settings.kv_format)?);
+            if let Some(block) = &layer.feed_forward.mlp {
+                mlps.insert(block.gate.0, MlpBlock::new(builder, block)?);
+            }
+            if let Some(block) = layer.experts() {
+                experts.insert(block.bank, ExpertsBlock::new(builder, block)?);
             }
         }
         let embedding = EmbeddingBlock::new(builder, &decoder.embedding)?;
@@ -105,7 +107,7 @@ impl Gpu {
     /// Loads the dense weights, and the experts if they all fit. `budget.ram` must be at least the
     /// [`Footprint::least_ram`](crate::Footprint::least_ram).
     pub fn new(device: &Device, decoder: Arc<Decoder>, settings: &Settings, budget: Budget) -> Result<Self, Error> {
-        check_formats(&decoder)?;
+        check_support(&decoder)?;
         let (placement, mut recorder) = (Placement::new(device, &decoder, settings, budget)?, Recorder::new(device));
         let mut store = Store::new(decoder.loader(settings.read_depth)?, &decoder.experts, placement.store_bytes)?;
         let mut staging = Staging::new(device, placement.staging_bytes, settings.kernels()?);
@@ -115,7 +117,7 @@ impl Gpu {
             cache.complete(&mut recorder)?;
         }
         recorder.finish()?;
-        let kv = Kv::new(device, &decoder.kv_layouts(settings.kv_format), placement.pages);
+        let kv = Kv::new(device, &decoder, &Paging::new(&decoder, settings.kv_format), placement.pages);
         Ok(Self { decoder, placement, blocks, cache, kv, work: Work::new(recorder) })
     }
 
@@ -140,6 +142,14 @@ impl Gpu {
 impl Backend for Gpu {
     fn page_capacity(&self) -> usize {
         self.kv.capacity
+    }
+
+    fn page_bytes(&self) -> usize {
+        self.kv.page_bytes()
+    }
+
+    fn state_pages(&self) -> usize {
+        0
     }
 
     fn row_capacity(&self, _pages: usize) -> usize {
@@ -167,6 +177,14 @@ impl Backend for Gpu {
         Ok(())
     }
 
+    fn read_page(&mut self, page: u32, to: &mut [u8]) -> Result<(), Error> {
+        self.kv.read_page(&mut self.work.recorder, page as usize, to)
+    }
+
+    fn write_page(&mut self, page: u32, from: &[u8]) -> Result<(), Error> {
+        self.kv.write_page(&mut self.work.recorder, page as usize, from)
+    }
+
     fn embed(&mut self, _block: &Embedding, batch: &Batch) -> Result<(), Error> {
         let work = &mut self.work;
         // The kernels check no bounds.
@@ -174,7 +192,7 @@ impl Backend for Gpu {
         assert!(batch.tokens.iter().all(|&token| (token as usize) < self.decoder.vocabulary()));
         self.cache.advance(batch.rows());
         (work.rows, work.width) = (batch.rows(), Width::of(batch.rows()));
-        work.description.fill(batch, &self.decoder.rope);
+        work.description.fill(batch, &self.decoder.ropes[0]);
         let bytes = size_of_val(&*work.description.words);
         if work.batch.size() < bytes as u64 {
             work.recorder.release_buffers()?;
@@ -185,7 +203,7 @@ impl Backend for Gpu {
         Ok(())
     }
 
-    fn attend(&mut self, layer: usize, _block: &Attention, _batch: &Batch) -> Result<(), Error> {
+    fn mix(&mut self, layer: usize, _block: &Mixer, _batch: &Batch) -> Result<(), Error> {
         // Streamed experts make the host wait in every layer anyway.
         if self.placement.is_resident {
             self.work.pace(layer)?;
@@ -194,13 +212,11 @@ impl Backend for Gpu {
         Ok(())
     }
 
-    fn transform(&mut self, block: &Mlp) -> Result<(), Error> {
-        self.blocks.mlps[&block.gate.0].record(self.work.pass());
-        Ok(())
-    }
-
-    fn mix(&mut self, block: &Experts, next: Option<&Experts>) -> Result<(), Error> {
-        let blocks = &self.blocks.experts;
+    fn feed_forward(&mut self, block: &FeedForward, next: Option<&Experts>) -> Result<(), Error> {
+        if let Some(block) = &block.mlp {
+            self.blocks.mlps[&block.gate.0].record(self.work.pass());
+        }
+        let (Some(block), blocks) = (&block.experts, &self.blocks.experts) else { return Ok(()) };
         blocks[&block.bank].record(self.work.pass(), &mut self.cache, next.map(|next| &blocks[&next.bank]))
     }
 

@@ -1,11 +1,10 @@
 //! Keys and values on the device: a buffer of pages for each layer, which grows as pages come into use.
 
-use rufous_kernels::KvLayout;
-use rufous_model::Error;
+use rufous_model::{Decoder, Error, Paging};
 use wgpu::Buffer;
 
-use crate::Device;
 use crate::recorder::Recorder;
+use crate::{Device, support};
 
 /// Growing stops the device and copies every page, so it starts from this many.
 const FIRST_PAGES: usize = 16;
@@ -18,8 +17,14 @@ pub(crate) struct Kv {
 }
 
 impl Kv {
-    pub fn new(device: &Device, layouts: &[KvLayout], capacity: usize) -> Self {
-        let layers = layouts.iter().map(|layout| (device.buffer(0), layout.layer_bytes())).collect();
+    /// Each layer's share of a page.
+    pub fn layer_bytes(decoder: &Decoder, paging: &Paging) -> impl Iterator<Item = usize> {
+        let heads = decoder.layers.iter().map(|layer| support::attention(layer).heads.key_values);
+        heads.zip(&paging.layers).map(|(heads, [slabs, _])| heads * slabs.bytes)
+    }
+
+    pub fn new(device: &Device, decoder: &Decoder, paging: &Paging, capacity: usize) -> Self {
+        let layers = Self::layer_bytes(decoder, paging).map(|bytes| (device.buffer(0), bytes)).collect();
         Self { layers, pages: 0, capacity }
     }
 
@@ -44,6 +49,30 @@ impl Kv {
         }
         self.pages = grown;
         Ok(())
+    }
+
+    pub fn page_bytes(&self) -> usize {
+        self.layers.iter().map(|layer| layer.1).sum()
+    }
+
+    pub fn read_page(&self, recorder: &mut Recorder, page: usize, to: &mut [u8]) -> Result<(), Error> {
+        let (whole, mut offset) = (recorder.device.buffer(to.len()), 0);
+        for &(ref buffer, bytes) in &self.layers {
+            recorder.copy((buffer, page * bytes), (&whole, offset), bytes);
+            offset += bytes;
+        }
+        recorder.read(&whole, to)
+    }
+
+    pub fn write_page(&self, recorder: &mut Recorder, page: usize, from: &[u8]) -> Result<(), Error> {
+        let (whole, mut offset) = (recorder.device.buffer(from.len()), 0);
+        recorder.write(&whole, from)?;
+        for &(ref buffer, bytes) in &self.layers {
+            recorder.copy((&whole, offset), (buffer, page * bytes), bytes);
+            offset += bytes;
+        }
+        // Otherwise a long prefix would be held twice until the next pass.
+        recorder.finish()
     }
 
     pub fn copy_page(&self, recorder: &mut Recorder, from: usize, to: usize) {

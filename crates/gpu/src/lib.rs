@@ -17,11 +17,13 @@ mod recorder;
 mod scratch;
 mod staging;
 mod stopwatch;
+mod support;
 #[cfg(test)]
 mod tests;
 
 pub use backend::Gpu;
 pub use device::Device;
 pub use hardware::hardware;
-pub use placement::{Budget, Footprint, check_formats};
+pub use placement::{Budget, Footprint};
 pub use stopwatch::KernelTime;
+pub use support::check_support;

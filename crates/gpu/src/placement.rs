@@ -2,14 +2,15 @@
 
 use rufous_kernels::{Kernels, PAGE_TOKENS, RUN};
 use rufous_model::cpu::Settings;
-use rufous_model::{Decoder, Error};
+use rufous_model::{Decoder, Error, Paging};
 use rufous_store::ExpertSizes;
 
 use crate::Device;
 use crate::batch::Description;
 use crate::blocks::HeadBlock;
 use crate::cache::slot_bytes;
-use crate::product::{Width, can_unpack};
+use crate::kv::Kv;
+use crate::product::Width;
 use crate::scratch::Scratch;
 use crate::staging::Staging;
 
@@ -25,15 +26,6 @@ const TRANSIT_BYTES: usize = 32 << 20;
 
 /// Of the memory beyond the least, the part that goes to longer batches, and that which goes to a longer context.
 const SPARE_SHARE: usize = 12;
-
-/// Fails if the model has a matrix in a format that the kernels cannot unpack. Needs no device.
-pub fn check_formats(decoder: &Decoder) -> Result<(), Error> {
-    let parts = decoder.matrices.iter().chain(decoder.experts.iter().flat_map(|bank| &bank[0]));
-    match parts.map(|part| part.shape.format).find(|&format| !can_unpack(format)) {
-        Some(format) => Err(Error::GpuUnfit(format!("this model has {format:?} weights, which only the CPU can run"))),
-        None => Ok(()),
-    }
-}
 
 /// What the back end may take.
 #[derive(Clone, Copy, Debug)]
@@ -65,7 +57,7 @@ pub struct Footprint {
 }
 
 fn scratch_bytes(decoder: &Decoder, rows: usize) -> usize {
-    Scratch::sizes(decoder, rows).total() + Description::bytes(&decoder.rope, rows, 0)
+    Scratch::sizes(decoder, rows).total() + Description::bytes(&decoder.ropes[0], rows, 0)
 }
 
 impl Footprint {
@@ -75,16 +67,16 @@ impl Footprint {
         let waves = banks().map(|bank| slot_bytes(bank) + (bank.len() * size_of::<u32>()).next_multiple_of(16));
         let staging = runs.chain(waves).fold(Staging::USUAL_BYTES, usize::max);
         let vectors: usize = decoder.vectors.iter().map(|part| part.shape.columns * size_of::<f32>()).sum();
-        let layouts = decoder.kv_layouts(settings.kv_format);
-        let largest_layer_page = layouts.iter().map(|layout| layout.layer_bytes()).fold(1, usize::max);
+        let paging = Paging::new(decoder, settings.kv_format);
+        let largest_layer_page = Kv::layer_bytes(decoder, &paging).fold(1, usize::max);
         let threads = settings.threads * Kernels::BYTES_PER_THREAD + decoder.loader_footprint(settings.read_depth);
         let (store, logits) = (ExpertSizes::of(&decoder.experts), HeadBlock::scratch(decoder, MOST_ROWS).total());
-        let batch = Description::bytes(&decoder.rope, MOST_ROWS, 0);
+        let batch = Description::bytes(&decoder.ropes[0], MOST_ROWS, 0);
         Self {
             fixed: decoder.dense_bytes() + vectors + scratch_bytes(decoder, FEWEST_ROWS) + Staging::BUFFERS * staging,
             least_experts: banks().map(|bank| slot_bytes(bank)).sum(),
             all_experts: banks().map(|bank| bank.len() * slot_bytes(bank)).sum(),
-            page: layouts[0].page_bytes + largest_layer_page,
+            page: paging.page_bytes + largest_layer_page,
             host: threads + DRIVER_BYTES + (Staging::BUFFERS + 1) * staging + 2 * (store.tables + logits + batch),
             largest_layer_page,
             store,

@@ -1,9 +1,10 @@
 //! The working memory of a forward pass. Each block says how much of each buffer it needs.
 
-use rufous_model::{Decoder, FeedForward};
+use rufous_model::Decoder;
 use wgpu::Buffer;
 
 use crate::blocks::{AttentionBlock, ExpertsBlock, HeadBlock, MlpBlock};
+use crate::support;
 
 pub(crate) const F32: usize = size_of::<f32>();
 
@@ -35,11 +36,9 @@ impl Scratch<usize> {
     /// The sizes for a batch of up to `rows` rows.
     pub fn sizes(decoder: &Decoder, rows: usize) -> Self {
         let blocks = decoder.layers.iter().flat_map(|layer| {
-            let feed_forward = match &layer.feed_forward {
-                FeedForward::Dense(block) => MlpBlock::scratch(decoder, block, rows),
-                FeedForward::Sparse(block) => ExpertsBlock::scratch(decoder, block, rows),
-            };
-            [AttentionBlock::scratch(decoder, &layer.attention, rows), feed_forward]
+            let mlp = layer.feed_forward.mlp.map(|block| MlpBlock::scratch(decoder, &block, rows));
+            let experts = layer.experts().map(|block| ExpertsBlock::scratch(decoder, block, rows));
+            mlp.into_iter().chain(experts).chain([AttentionBlock::scratch(decoder, support::attention(layer), rows)])
         });
         // Rows that are kept pass through `found`.
         let stream = rows * decoder.hidden() * F32;

@@ -9,38 +9,56 @@
 
 mod activations;
 mod attention;
+mod delta;
 mod disjoint;
 mod encoding;
 mod format;
+mod gating;
 mod isa;
+mod latent;
 pub mod limits;
 mod matrix;
+mod paging;
 mod pool;
 mod product;
+mod row;
 mod rows;
 mod self_check;
 mod stored;
 mod unpack;
 
 pub use activations::{Activations, Inputs};
-pub use attention::{Heads, KvFormat, KvLayout, PAGE_TOKENS, Position, Qkv, Rotation};
+pub use attention::{Heads, KvFormat, KvLayout, Qkv};
+pub use delta::{Delta, DeltaHeads};
 pub use encoding::{Encoding, PLANES};
 pub use format::Format;
+pub use gating::{Activation, Gating};
 pub use isa::InstructionSet;
+pub use latent::{Index, LatentHeads, LatentQueries, SharedKeys};
 pub use matrix::{Matrix, RUN, Shape, TILE_ROWS};
+pub use paging::{PAGE_TOKENS, Pieces, Position, Whereabouts};
 pub use product::{MAX_PRODUCTS, Product, Tiling};
+pub use row::{Normalization, Rotation};
 pub use stored::{Lines, StoredRows};
+
+/// A thread's own memory.
+#[derive(bytemuck::Zeroable)]
+#[repr(C, align(64))]
+struct Workspace {
+    product: product::Workspace,
+    vectors: [row::Vector; latent::SPARE_VECTORS],
+}
 
 /// An instruction set and the threads that run it. Every operation is a method of this.
 pub struct Kernels {
     set: InstructionSet,
     pub tiling: Tiling,
-    pool: pool::Pool<product::Workspace>,
+    pool: pool::Pool<Workspace>,
 }
 
 impl Kernels {
     /// Memory that each thread needs: its workspace, and the part of its stack that kernels touch.
-    pub const BYTES_PER_THREAD: usize = size_of::<product::Workspace>() + (64 << 10);
+    pub const BYTES_PER_THREAD: usize = size_of::<Workspace>() + (64 << 10);
 
     pub fn new(set: InstructionSet, threads: usize) -> std::io::Result<Self> {
         Ok(Self { set, tiling: Tiling::default_for(set), pool: pool::Pool::new(threads)? })

@@ -45,7 +45,7 @@ impl Kernels {
         let shape = Shape { format, rows: SIDE, columns: SIDE };
         let mut storage = vec![0u32; rows * Inputs::ALL.row_bytes(SIDE) / 4];
         let mut input = Activations::new(bytemuck::cast_slice_mut(&mut storage), rows, SIDE, Inputs::ALL);
-        self.prepare(&vec![0.5; rows * SIDE], &mut input);
+        self.prepare(&|_| &[0.5; SIDE], None, &mut input);
         let (indices, mut output): (Vec<u32>, _) = ((0..rows as u32).collect(), vec![1.0; AT_ONCE * rows * SIDE]);
         let matrices = memory.chunks_exact(shape.bytes()).take(memory.len() / shape.bytes() / rows.div_ceil(8));
         let products: Vec<_> =

@@ -1,56 +1,48 @@
-//! Operations on each row of a batch by itself.
+//! Operations on each row of a batch by itself, shared out over the threads.
 
 use arrayvec::ArrayVec;
 
-use crate::activations::{Activations, FloatRun};
+use crate::activations::Activations;
 use crate::disjoint::Disjoint;
-use crate::isa::{Floats, Isa, LANES, kernel, prefetch, with_isa};
-use crate::{Kernels, RUN};
+use crate::isa::{Floats, kernel, prefetch, with_isa};
+use crate::row::{Normalizer, Vector, vectors, vectors_mut};
+use crate::{InstructionSet, Kernels, Normalization, RUN};
 
-/// Rows in a task. A batch of no more stays on the calling thread, which is quicker than sharing it out.
-const ROWS_PER_TASK: usize = 4;
+/// Values in a task. A batch of no more stays on the calling thread, which is quicker than sharing it out.
+const VALUES_PER_TASK: usize = 4096;
 
 impl Kernels {
-    pub(crate) fn for_each_row(&mut self, rows: usize, job: impl Fn(usize) + Sync) {
-        let first = |task: usize| rows.min(task * ROWS_PER_TASK);
-        self.pool.run(rows.div_ceil(ROWS_PER_TASK), |task, _| (first(task)..first(task + 1)).for_each(&job));
+    pub(crate) fn for_each_row(&mut self, rows: usize, width: usize, job: &(dyn Fn(usize) + Sync)) {
+        let per_task = VALUES_PER_TASK.div_ceil(width.max(RUN * 8));
+        let first = |task: usize| rows.min(task * per_task);
+        self.pool.run(rows.div_ceil(per_task), |task, _| (first(task)..first(task + 1)).for_each(job));
     }
 
-    /// Calls `job` with the index and contents of each row of `width` values, on all threads.
+    /// Calls `job` with the index and contents of each row of `width` values.
     pub fn update_rows<T: Send>(&mut self, rows: &mut [T], width: usize, job: impl Fn(usize, &mut [T]) + Sync) {
         let (count, rows) = (rows.len() / width, Disjoint::new(rows));
         // SAFETY: each row is visited once.
-        self.for_each_row(count, |row| job(row, unsafe { rows.part(row * width, width) }));
+        self.for_each_row(count, width, &|row| job(row, unsafe { rows.part(row * width, width) }));
     }
 
-    /// Fills `output` with the rows of `input`.
-    pub fn prepare(&mut self, input: &[f32], output: &mut Activations) {
-        self.normalize_with(input, None, output);
-    }
-
-    /// Fills `output` with the rows of `input`, each divided by its root mean square and multiplied by `weights`.
-    pub fn normalize(&mut self, input: &[f32], weights: &[f32], epsilon: f32, output: &mut Activations) {
-        self.normalize_with(input, Some((bytemuck::cast_slice(weights), epsilon)), output);
-    }
-
-    fn normalize_with(&mut self, input: &[f32], norm: Option<(&[FloatRun], f32)>, output: &mut Activations) {
+    /// Fills each row of `output` from the start of what `input` returns for it, under `norm` if there is one.
+    pub fn prepare<'a>(
+        &mut self,
+        input: &(dyn Fn(usize) -> &'a [f32] + Sync),
+        norm: Option<Normalization>,
+        output: &mut Activations,
+    ) {
         let (set, rows, runs) = (self.set, output.rows, output.runs);
-        let input: &[FloatRun] = bytemuck::cast_slice(&input[..rows * runs * RUN]);
         let writer = &output.writer();
-        self.for_each_row(rows, |row| {
-            let input = &input[row * runs..][..runs];
+        self.for_each_row(rows, runs * RUN, &|row| {
+            let input = vectors(&input(row)[..runs * RUN]);
             with_isa!(set, isa => kernel!(isa, {
-                let factor = match norm {
-                    Some((_, epsilon)) => (mean_square(isa, input) + epsilon).sqrt().recip(),
-                    None => 1.0,
+                let normalizer = match norm {
+                    Some(norm) => Normalizer::new(isa, norm, input),
+                    None => Normalizer::NONE,
                 };
-                for (run, values) in input.iter().enumerate() {
-                    let mut values = [Floats::load(isa, &values[0]), Floats::load(isa, &values[1])];
-                    if let Some((weights, _)) = norm {
-                        for half in 0..2 {
-                            values[half] = values[half] * factor * Floats::load(isa, &weights[run][half]);
-                        }
-                    }
+                for (run, [first, second]) in input.as_chunks().0.iter().enumerate() {
+                    let values = [normalizer.apply(isa, 2 * run, first), normalizer.apply(isa, 2 * run + 1, second)];
                     // SAFETY: each row is visited once.
                     unsafe { writer.write(row, run, values) };
                 }
@@ -65,21 +57,19 @@ impl Kernels {
     {
         let set = self.set;
         self.update_rows(total, width, |row, total| {
-            let mut terms = terms(row)
-                .into_iter()
-                .map(|(part, weight)| (parts[part * width..][..width].as_chunks().0, weight))
-                .peekable();
+            let term = |(part, weight): (usize, f32)| (vectors(&parts[part * width..][..width]), weight);
+            let mut terms = terms(row).into_iter().map(term).peekable();
             while terms.peek().is_some() {
                 // Several at a time, so that they come from memory side by side.
                 let terms: ArrayVec<_, 8> = terms.by_ref().take(8).collect();
-                with_isa!(set, isa => add_scaled(isa, total.as_chunks_mut().0, &terms));
+                add_scaled(set, vectors_mut(total), &terms);
             }
         });
     }
 }
 
-fn add_scaled<I: Isa>(isa: I, total: &mut [[f32; LANES]], terms: &[(&[[f32; LANES]], f32)]) {
-    kernel!(isa, {
+fn add_scaled(set: InstructionSet, total: &mut [Vector], terms: &[(&[Vector], f32)]) {
+    with_isa!(set, isa => kernel!(isa, {
         for (index, total) in total.iter_mut().enumerate() {
             let mut sum = Floats::load(isa, total);
             for (part, weight) in terms {
@@ -88,17 +78,5 @@ fn add_scaled<I: Isa>(isa: I, total: &mut [[f32; LANES]], terms: &[(&[[f32; LANE
             }
             sum.store(total);
         }
-    })
-}
-
-#[inline(always)]
-fn mean_square<I: Isa>(isa: I, row: &[FloatRun]) -> f32 {
-    let mut squares = [Floats::splat(isa, 0.0); 2];
-    for run in row {
-        for half in 0..2 {
-            let values = Floats::load(isa, &run[half]);
-            squares[half] = values.mul_add(values, squares[half]);
-        }
-    }
-    (squares[0] + squares[1]).sum_lanes() / (row.len() * RUN) as f32
+    }))
 }

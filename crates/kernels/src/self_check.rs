@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use crate::{
-    Activations, Format, Heads, Inputs, InstructionSet, Kernels, KvFormat, KvLayout, Matrix, Position, Product, Qkv,
-    RUN, Rotation, Shape,
+    Activations, Format, Heads, Inputs, InstructionSet, Kernels, KvFormat, KvLayout, Matrix, Normalization, Pieces,
+    Position, Product, Qkv, RUN, Shape, Whereabouts,
 };
 
 const ROWS: usize = 3;
@@ -32,7 +32,7 @@ impl InstructionSet {
         let weights: Vec<u8> = (0..2 * RUN * COLUMNS).map(|index| noise(index) as u8 & 0xbf).collect();
         let mut storage = vec![0u32; ROWS * Inputs::ALL.row_bytes(COLUMNS) / 4];
         let mut input = Activations::new(bytemuck::cast_slice_mut(&mut storage), ROWS, COLUMNS, Inputs::ALL);
-        kernels.normalize(&values, &values[..COLUMNS], 1e-5, &mut input);
+        kernels.prepare(&|row| &values[row * COLUMNS..], Some(Normalization::default()), &mut input);
 
         let mut answers = vec![0.0; (FORMATS.len() + 1) * ROWS * RUN];
         let (attended, products) = answers.split_at_mut(ROWS * RUN);
@@ -40,15 +40,15 @@ impl InstructionSet {
         kernels.multiply(&matrices.map(|weights| Product { weights, rows: &[0, 1, 2] }), &input, products);
 
         let heads = Heads { queries: 1, key_values: 1, size: RUN };
-        let mut layout = KvLayout { format: KvFormat::F16, heads, page_bytes: 0, offset: 0 };
-        layout.page_bytes = layout.layer_bytes();
-        let mut page = vec![0u32; layout.page_bytes / 4];
-        let [queries, keys, values, table] = [0, 1, 2, 3].map(|part| &values[part * ROWS * RUN..][..ROWS * RUN]);
-        let positions = &[0, 1, 2].map(|index| Position { index, first_page: 0 });
-        let qkv =
-            Qkv { queries, keys, values, positions, page_table: &[0], rotation: Rotation { table, adjacent: true } };
-        kernels.remember(qkv, layout, bytemuck::cast_slice_mut(&mut page));
-        kernels.attend(qkv, 0.5, layout, bytemuck::cast_slice(&page), attended);
+        let bytes = KvLayout::slab_bytes(KvFormat::F16, heads);
+        let slabs = Pieces { bytes, page_bytes: bytes, ..Pieces::default() };
+        let (layout, mut page) =
+            (KvLayout { format: KvFormat::F16, heads, window: None, slabs }, vec![0u32; bytes / 4]);
+        let [queries, keys, values] = [0, 1, 2].map(|part| &values[part * ROWS * RUN..][..ROWS * RUN]);
+        let rows =
+            Whereabouts { positions: &[0, 1, 2].map(|index| Position { index, first_page: 0 }), page_table: &[0] };
+        let qkv = Qkv { queries, query_step: RUN, keys, values, scale: 0.5, sinks: None };
+        kernels.attend(qkv, rows, layout, bytemuck::cast_slice_mut(&mut page), attended);
         answers.into_iter().map(f32::to_bits).collect()
     }
 }

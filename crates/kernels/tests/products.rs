@@ -48,7 +48,7 @@ fn with_input(kernels: &mut Kernels, values: &[f32], width: usize, then: impl Fn
     let rows = values.len() / width;
     let mut storage = vec![0u32; rows * Inputs::ALL.row_bytes(width) / 4];
     let mut input = Activations::new(bytemuck::cast_slice_mut(&mut storage), rows, width, Inputs::ALL);
-    kernels.prepare(values, &mut input);
+    kernels.prepare(&|row| &values[row * width..], None, &mut input);
     then(kernels, &mut input);
 }
 
@@ -144,7 +144,7 @@ fn check_gated(gate: Sample, up: Sample) {
             with_input(kernels, &[0.0; 3 * 64], 64, |kernels, hidden| {
                 let products =
                     [&rows[..1], &rows[1..]].map(|rows| Product { weights: [gate.matrix(), up.matrix()], rows });
-                kernels.multiply_gated(&products, input, hidden);
+                kernels.multiply_gated(&products, Default::default(), input, hidden);
                 kernels.multiply(
                     &[Product { weights: Matrix::new(shape, &tiles), rows: &[0, 1, 2] }],
                     hidden,

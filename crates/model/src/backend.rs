@@ -1,7 +1,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use crate::{Attention, Batch, Embedding, Error, Experts, Head, Mlp, Profile};
+use crate::{Batch, Embedding, Error, Experts, FeedForward, Head, Mixer, Profile};
 
 /// The working memory of one forward pass.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +16,12 @@ pub trait Backend: Send {
     /// The most KV pages that can be reserved.
     fn page_capacity(&self) -> usize;
 
+    fn page_bytes(&self) -> usize;
+
+    /// The pages that each sequence needs for its recurrent state and sliding windows. They are fresh at position 0 and
+    /// advance in place, so a pass that fails or is abandoned leaves them worthless.
+    fn state_pages(&self) -> usize;
+
     /// The most rows worth putting in one batch beside `pages` pages. At least one.
     fn row_capacity(&self, pages: usize) -> usize;
 
@@ -27,15 +33,18 @@ pub trait Backend: Send {
 
     fn copy_page(&mut self, from: u32, to: u32) -> Result<(), Error>;
 
+    /// Both take a buffer of `page_bytes`.
+    fn read_page(&mut self, page: u32, to: &mut [u8]) -> Result<(), Error>;
+
+    fn write_page(&mut self, page: u32, from: &[u8]) -> Result<(), Error>;
+
     /// Starts a forward pass. The calls that follow work on this batch.
     fn embed(&mut self, block: &Embedding, batch: &Batch) -> Result<(), Error>;
 
-    fn attend(&mut self, layer: usize, block: &Attention, batch: &Batch) -> Result<(), Error>;
-
-    fn transform(&mut self, block: &Mlp) -> Result<(), Error>;
+    fn mix(&mut self, layer: usize, block: &Mixer, batch: &Batch) -> Result<(), Error>;
 
     /// `next` is the following layer's block, whose experts may be fetched early.
-    fn mix(&mut self, block: &Experts, next: Option<&Experts>) -> Result<(), Error>;
+    fn feed_forward(&mut self, block: &FeedForward, next: Option<&Experts>) -> Result<(), Error>;
 
     /// Narrows the residual stream to `rows`, which are in order.
     fn keep(&mut self, rows: &[u32]) -> Result<(), Error>;

@@ -5,7 +5,7 @@ use rufous_kernels::{PAGE_TOKENS, Position};
 pub struct Batch {
     pub tokens: Vec<u32>,
     pub positions: Vec<Position>,
-    /// Each sequence's KV pages, one sequence after another.
+    /// Each sequence's state pages and token pages, one sequence after another.
     pub page_table: Vec<u32>,
     /// The rows whose logits are wanted, in order.
     pub outputs: Vec<u32>,
@@ -23,13 +23,13 @@ impl Batch {
         self.tokens.len()
     }
 
-    /// Adds a sequence's `tokens`, which follow the `start` tokens already in its `pages`, and asks for the logits after
-    /// the last `outputs` of them.
-    pub fn push(&mut self, tokens: &[u32], start: usize, pages: &[u32], outputs: usize) {
+    /// Adds a sequence's `tokens`, which follow the `start` tokens already in its `state` and `pages`, and asks for the
+    /// logits after the last `outputs` of them.
+    pub fn push(&mut self, tokens: &[u32], start: usize, state: &[u32], pages: &[u32], outputs: usize) {
         let (end, first_page) = (start + tokens.len(), self.page_table.len() as u32);
         self.tokens.extend(tokens);
         self.positions.extend((start..end).map(|index| Position { index: index as u32, first_page }));
-        self.page_table.extend(&pages[..end.div_ceil(PAGE_TOKENS)]);
+        self.page_table.extend(state.iter().chain(&pages[..end.div_ceil(PAGE_TOKENS)]));
         self.outputs.extend((self.rows() - outputs) as u32..self.rows() as u32);
     }
 }

@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use rufous_checkpoint::Checkpoint;
-use rufous_kernels::{KvFormat, KvLayout, Shape};
+use rufous_kernels::Shape;
 use rufous_store::{Expert, Loader, ModelFile, Part, Source};
 
-use crate::{Backend, Batch, Cost, Embedding, Error, FeedForward, Head, Layer, MatrixId, Rope, family};
+use crate::{Backend, Batch, Cost, Embedding, Error, Head, Layer, MatrixId, Mixer, Rope, family};
 
 /// A decoder-only transformer: its blocks, and where their weights are on disk. The same for every device.
 #[derive(Clone)]
@@ -15,7 +15,7 @@ pub struct Decoder {
     pub embedding: Embedding,
     pub layers: Vec<Layer>,
     pub head: Head,
-    pub rope: Rope,
+    pub ropes: Vec<Rope>,
     /// The most tokens in a sequence that the model was made for.
     pub context: usize,
     /// The matrices that every token needs.
@@ -46,7 +46,7 @@ impl Decoder {
             if between_layers(index as f32 / self.layers.len() as f32).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
-            backend.attend(index, &layer.attention, batch)?;
+            backend.mix(index, &layer.mixer, batch)?;
             let next = self.layers.get(index + 1);
             // The other rows have left their last keys and values, which is all that they are for.
             if next.is_none() {
@@ -55,10 +55,7 @@ impl Decoder {
                 }
                 backend.keep(&batch.outputs)?;
             }
-            match &layer.feed_forward {
-                FeedForward::Dense(mlp) => backend.transform(mlp)?,
-                FeedForward::Sparse(experts) => backend.mix(experts, next.and_then(Layer::experts))?,
-            }
+            backend.feed_forward(&layer.feed_forward, next.and_then(Layer::experts))?;
         }
         Ok(ControlFlow::Continue(()))
     }
@@ -73,7 +70,7 @@ impl Decoder {
         let mut done = 0;
         while done < count {
             for logits in
-                backend.logits(&self.head, done..count)?.chunks_mut(self.shape(self.head.matrix).padded_rows())
+                backend.logits(&self.head, done..count)?.chunks_mut(self.shape(self.head.output.matrix).padded_rows())
             {
                 read(done, &mut logits[..self.vocabulary()]);
                 done += 1;
@@ -109,23 +106,20 @@ impl Decoder {
     }
 
     pub fn vocabulary(&self) -> usize {
-        self.shape(self.head.matrix).rows
+        self.shape(self.head.output.matrix).rows
+    }
+
+    /// How many tokens an indexer lets a query see.
+    pub(crate) fn chosen_tokens(&self) -> Option<usize> {
+        // Later layers inherit what the first chose, so a model with any indexer has one there.
+        match &self.layers.first()?.mixer {
+            Mixer::Latent(block) => Some(block.indexer()?.chosen),
+            Mixer::Attention(_) | Mixer::DeltaNet(_) => None,
+        }
     }
 
     pub fn dense_bytes(&self) -> usize {
         self.matrices.iter().map(|part| part.shape.bytes()).sum()
-    }
-
-    /// Where each layer's keys and values are in a page.
-    pub fn kv_layouts(&self, format: KvFormat) -> Vec<KvLayout> {
-        let mut page_bytes = 0;
-        let place = |layer: &Layer| {
-            let layout = KvLayout { format, heads: layer.attention.heads, page_bytes: 0, offset: page_bytes };
-            page_bytes += layout.layer_bytes();
-            layout
-        };
-        let layouts: Vec<_> = self.layers.iter().map(place).collect();
-        layouts.into_iter().map(|layout| KvLayout { page_bytes, ..layout }).collect()
     }
 
     /// The weights that one token reads and multiplies in the layers, which leaves out attention and the head.
@@ -135,12 +129,12 @@ impl Decoder {
             .matrices
             .iter()
             .enumerate()
-            .filter(|(id, _)| ![self.embedding.table.0, self.head.matrix.0].contains(id));
+            .filter(|(id, _)| ![self.embedding.table.0, self.head.output.matrix.0].contains(id));
         let routed = self
             .layers
             .iter()
             .filter_map(Layer::experts)
-            .flat_map(|block| &self.experts[block.bank][..block.per_token]);
+            .flat_map(|block| &self.experts[block.bank][..block.router.per_token]);
         dense.map(|(_, part)| part).chain(routed.flatten()).for_each(|part| cost.add_product(part.shape, 1));
         cost
     }

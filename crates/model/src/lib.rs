@@ -7,14 +7,16 @@ pub mod cpu;
 mod decoder;
 mod error;
 mod family;
+mod paging;
 mod profile;
 mod rope;
 mod router;
 
 pub use backend::{Backend, Demand};
 pub use batch::Batch;
-pub use blocks::{Attention, Embedding, Experts, FeedForward, Head, Layer, MatrixId, Mlp, Norm, VectorId};
+pub use blocks::*;
 pub use decoder::Decoder;
 pub use error::Error;
+pub use paging::Paging;
 pub use profile::{Cost, Operator, Profile};
 pub use rope::Rope;

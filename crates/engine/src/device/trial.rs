@@ -38,7 +38,7 @@ impl Trial {
         let mut answers = Vec::new();
         let mut answer = |tokens: &[u32], start| {
             let mut batch = Batch::default();
-            batch.push(tokens, start, &[0], 1);
+            batch.push(tokens, start, &[], &[0], 1);
             backend.reserve(Demand { rows: tokens.len(), pages: 1 })?;
             _ = decoder.forward(backend, &batch, |_| ControlFlow::Continue(()))?;
             decoder.read_logits(backend, 1, |_, logits| {

@@ -134,7 +134,7 @@ impl Scheduler {
         self.batch.clear();
         for sequence in self.running.iter().filter(|sequence| sequence.rows > 0) {
             let tokens = &sequence.tokens[sequence.computed..][..sequence.rows];
-            self.batch.push(tokens, sequence.computed, &sequence.pages, sequence.outputs);
+            self.batch.push(tokens, sequence.computed, &[], &sequence.pages, sequence.outputs);
         }
     }
 

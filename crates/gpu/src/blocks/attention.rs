@@ -37,24 +37,31 @@ impl AttentionBlock {
         let paged = shape.clone().with(shader!("batch")).with(shader!("attention/kv")).with(stored);
         let paged = paged.size("KV_HEADS", heads.key_values);
         let remember = (paged.clone().with(shader!("attention/remember")))
-            .size("KV_STRIPS", builder.decoder.shape(block.key).padded_rows() / 4)
-            .flag("ADJACENT", builder.decoder.rope.adjacent)
+            .size("KV_STRIPS", builder.decoder.shape(block.key.matrix).padded_rows() / 4)
+            .flag("ADJACENT", builder.decoder.ropes[0].adjacent)
             .float("SCORE_SCALE", block.score_scale);
-        let (matrices, library) = ([block.query, block.key, block.value], &mut builder.library);
+        let (matrices, library) =
+            ([block.query, block.key, block.value].map(|layer| layer.matrix), &mut builder.library);
         Ok(Self {
             remember: library.kernel("rotate and remember", remember),
             narrow: library.kernel("attention", paged.clone().with(shader!("attention/narrow"))),
             merge: library.kernel("merge splits", shape.with(shader!("attention/merge"))),
             wide: library.kernel("attention", paged.with(shader!("attention/wide")).size("SPAN_ROWS", SPAN_ROWS)),
             projections: builder.product("query, key and value", &matrices, normed, Output::Stored(1.0))?,
-            output: builder.product("output", &[block.output], Input::Plain, Output::Added(block.residual_scale))?,
+            output: builder.product(
+                "output",
+                &[block.output.matrix],
+                Input::Plain,
+                Output::Added(block.residual_scale),
+            )?,
             heads,
             norm,
         })
     }
 
     pub fn scratch(decoder: &Decoder, block: &Attention, rows: usize) -> Scratch<usize> {
-        let [queries, keys] = [block.query, block.key].map(|matrix| rows * decoder.shape(matrix).padded_rows() * F32);
+        let [queries, keys] =
+            [block.query, block.key].map(|layer| rows * decoder.shape(layer.matrix).padded_rows() * F32);
         let split = (block.heads.size + 4) * F32;
         let splits = rows.min(Width::MOST_NARROW_ROWS) * block.heads.queries * SPLITS * split;
         Scratch { projected: queries + 2 * keys, queries, found: queries, splits, ..Scratch::default() }

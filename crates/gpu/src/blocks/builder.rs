@@ -46,7 +46,7 @@ impl<'a> Builder<'a> {
 
     /// A norm's weights, and the input of a product that applies it.
     pub fn norm(&mut self, norm: &Norm) -> Result<(Buffer, Input), Error> {
-        let weights = &self.vectors[norm.weights.0];
+        let weights = &self.vectors[norm.weights.expect("the model was checked").0];
         let buffer = self.recorder.device.buffer(size_of_val(&**weights));
         self.recorder.write(&buffer, weights)?;
         Ok((buffer, Input::Normed { epsilon: norm.epsilon }))

@@ -42,15 +42,15 @@ impl ExpertsBlock {
         let (decoder, (norm, normed)) = (builder.decoder, builder.norm(&block.norm)?);
         let bank = &decoder.experts[block.bank];
         let ([gate, up, down], slot_bytes) = (bank[0].map(|part| part.shape), slot_bytes(bank));
-        let router = builder.product("router", &[block.router], normed, Output::Stored(1.0))?;
-        let (stack, copies) = (Stack { shapes: &[gate, up], offset: 0 }, block.per_token);
+        let router = builder.product("router", &[block.router.logits.matrix], normed, Output::Stored(1.0))?;
+        let (stack, copies) = (Stack { shapes: &[gate, up], offset: 0 }, block.router.per_token);
         let gate_up = Recipe { name: "experts' gate and up", stack, input: normed, output: Output::Gated, copies };
         let stack = Stack { shapes: &[down], offset: gate.bytes() + up.bytes() };
         let output = Output::Stored(block.residual_scale);
         let down = Recipe { name: "experts' down", stack, input: Input::Plain, output, copies };
 
-        let counts = (Source::new().size("EXPERTS", bank.len()).size("PER_TOKEN", block.per_token))
-            .size("PADDED_EXPERTS", decoder.shape(block.router).padded_rows())
+        let counts = (Source::new().size("EXPERTS", bank.len()).size("PER_TOKEN", block.router.per_token))
+            .size("PADDED_EXPERTS", decoder.shape(block.router.logits.matrix).padded_rows())
             .size("JOB_ROWS", WIDE_JOB_ROWS)
             .size("QUADS", decoder.hidden() / 4);
         let library = &mut builder.library;
@@ -58,7 +58,7 @@ impl ExpertsBlock {
             route: library.kernel("choose experts", counts.clone().with(shader!("experts/route"))),
             group: library.kernel("group by expert", counts.clone().with(shader!("experts/group"))),
             combine: library.kernel("combine experts", counts.with(shader!("experts/combine"))),
-            gate_up: gate_up.routed(library, slot_bytes, block.per_token),
+            gate_up: gate_up.routed(library, slot_bytes, block.router.per_token),
             down: down.routed(library, slot_bytes, 1),
             block: *block,
             experts: bank.len(),
@@ -69,8 +69,8 @@ impl ExpertsBlock {
     }
 
     pub fn scratch(decoder: &Decoder, block: &Experts, rows: usize) -> Scratch<usize> {
-        let (bank, choices) = (&decoder.experts[block.bank], rows * block.per_token);
-        let logits = rows * decoder.shape(block.router).padded_rows();
+        let (bank, choices) = (&decoder.experts[block.bank], rows * block.router.per_token);
+        let logits = rows * decoder.shape(block.router.logits.matrix).padded_rows();
         Scratch {
             projected: logits.max(choices * bank[0][0].shape.rows) * F32,
             found: choices * decoder.hidden() * F32,
@@ -85,7 +85,7 @@ impl ExpertsBlock {
         self.choose(&mut pass, 0);
         let demand = (!cache.is_complete()).then(|| self.demand(&mut pass, cache, next));
         let Pass { scratch, rows, width, .. } = pass;
-        let choices = rows * self.block.per_token;
+        let choices = rows * self.block.router.per_token;
         let mut jobs = (&scratch.choices, choices);
         if width == Width::Wide {
             jobs = (&scratch.groups, most_jobs(choices, self.experts));
@@ -123,8 +123,8 @@ impl ExpertsBlock {
         cache: &mut Cache,
         next: Option<&Self>,
     ) -> Result<(Vec<usize>, Option<Guess>), Error> {
-        let (per_token, count) = (self.block.per_token, pass.rows * self.block.per_token);
-        let next = next.filter(|next| (next.experts, next.block.per_token) == (self.experts, per_token));
+        let (per_token, count) = (self.block.router.per_token, pass.rows * self.block.router.per_token);
+        let next = next.filter(|next| (next.experts, next.block.router.per_token) == (self.experts, per_token));
         let mut choices = vec![Choice::default(); if next.is_some() { 2 * count } else { count }];
         if let Some(next) = next {
             next.choose(pass, count);

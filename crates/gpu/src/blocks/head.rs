@@ -21,12 +21,12 @@ pub(crate) struct HeadBlock {
 impl HeadBlock {
     pub fn new(builder: &mut Builder, block: &Head) -> Result<Self, Error> {
         let (norm, normed) = builder.norm(&block.norm)?;
-        let product = builder.product("head", &[block.matrix], normed, Output::Stored(block.scale))?;
-        Ok(Self { norm, product, width: builder.decoder.shape(block.matrix).padded_rows(), logits: Vec::new() })
+        let product = builder.product("head", &[block.output.matrix], normed, Output::Stored(block.scale))?;
+        Ok(Self { norm, product, width: builder.decoder.shape(block.output.matrix).padded_rows(), logits: Vec::new() })
     }
 
     pub fn scratch(decoder: &Decoder, rows: usize) -> Scratch<usize> {
-        let width = decoder.shape(decoder.head.matrix).padded_rows();
+        let width = decoder.shape(decoder.head.output.matrix).padded_rows();
         Scratch { projected: rows.min(MOST_ROWS) * width * F32, ..Scratch::default() }
     }
 

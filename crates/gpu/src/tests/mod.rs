@@ -81,7 +81,7 @@ impl Model {
     fn step(&self, backend: &mut dyn Backend, chunks: &[Chunk], outputs: usize) -> Result<Logits, Error> {
         let (mut batch, mut logits) = (Batch::default(), Vec::new());
         for chunk in chunks {
-            batch.push(chunk.tokens, chunk.start, chunk.pages, outputs.min(chunk.tokens.len()));
+            batch.push(chunk.tokens, chunk.start, &[], chunk.pages, outputs.min(chunk.tokens.len()));
         }
         let pages = batch.page_table.iter().max().map_or(0, |&last| last as usize + 1);
         backend.reserve(Demand { rows: batch.rows(), pages })?;

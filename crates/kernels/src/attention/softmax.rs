@@ -1,21 +1,25 @@
 //! The arithmetic of attention for a few queries of one sequence and one key-value head.
 //!
 //! The history is cut into spans at fixed positions. Each span gives a query its own largest score, sum of weights and
-//! weighted values, and spans are merged in order. Tokens beyond a query's own get a weight of exactly zero, so sharing
-//! the work with later queries cannot change its result.
+//! weighted values, and spans are merged in order. Tokens that a query does not see get a weight of exactly zero, so
+//! sharing the work with other queries cannot change its result.
 
-use super::Heads;
-use super::kv::{KvLayout, PAGE_TOKENS, load_elements};
+use std::ops::Range;
+
+use super::kv::{KvLayout, load_elements};
+use crate::PAGE_TOKENS;
 use crate::isa::{Floats, Isa, LANES, kernel, prefetch};
+use crate::row::{Vector, vectors, vectors_mut};
 
 const SPAN_PAGES: usize = 4;
 const SPAN: usize = SPAN_PAGES * PAGE_TOKENS;
 
 pub(super) struct Query<'a> {
-    /// The query, which is replaced by its result.
-    pub state: &'a mut [f32],
-    /// How many tokens it sees.
-    pub tokens: usize,
+    pub values: &'a [f32],
+    /// Those that it sees.
+    pub tokens: Range<usize>,
+    pub sink: Option<f32>,
+    pub result: &'a mut [f32],
 }
 
 /// One head's keys and values in one sequence.
@@ -29,41 +33,54 @@ pub(super) struct History<'a> {
 }
 
 /// Attends with `count` queries, in order of position.
-pub(super) fn attend<'a, I: Isa>(isa: I, history: History, count: usize, query: impl Fn(usize) -> Query<'a>) {
+pub(super) fn attend<'a, I: Isa>(
+    isa: I,
+    history: History,
+    count: usize,
+    query: impl Fn(usize) -> Query<'a>,
+    spare: &mut [Vector],
+) {
     // Few queries work on two vectors at a time, to have enough independent sums.
     match count {
-        1 => attend_group::<I, 1, 2>(isa, history, std::array::from_fn(query)),
-        2 => attend_group::<I, 2, 2>(isa, history, std::array::from_fn(query)),
-        3 => attend_group::<I, 3, 1>(isa, history, std::array::from_fn(query)),
-        4 => attend_group::<I, 4, 1>(isa, history, std::array::from_fn(query)),
-        5 => attend_group::<I, 5, 1>(isa, history, std::array::from_fn(query)),
-        _ => attend_group::<I, 6, 1>(isa, history, std::array::from_fn(query)),
+        1 => attend_group::<I, 1, 2>(isa, history, std::array::from_fn(query), spare),
+        2 => attend_group::<I, 2, 2>(isa, history, std::array::from_fn(query), spare),
+        3 => attend_group::<I, 3, 1>(isa, history, std::array::from_fn(query), spare),
+        4 => attend_group::<I, 4, 1>(isa, history, std::array::from_fn(query), spare),
+        5 => attend_group::<I, 5, 1>(isa, history, std::array::from_fn(query), spare),
+        _ => attend_group::<I, 6, 1>(isa, history, std::array::from_fn(query), spare),
     }
 }
 
 fn attend_group<I: Isa, const QUERIES: usize, const VECTORS: usize>(
     isa: I,
     history: History,
-    queries: [Query; QUERIES],
+    mut queries: [Query; QUERIES],
+    spare: &mut [Vector],
 ) {
-    let (layout, size, tokens) = (history.layout, history.layout.heads.size, queries[QUERIES - 1].tokens);
-    let plane = layout.plane_bytes();
-    let last_page = (tokens - 1) / PAGE_TOKENS;
-    let slab =
-        |page: usize| &history.cache[layout.head_offset(history.pages[page], history.head)..][..layout.head_bytes()];
+    let (layout, size, plane) = (history.layout, history.layout.heads.size, history.layout.plane_bytes());
+    let (oldest_page, end) = (queries[0].tokens.start / PAGE_TOKENS, queries[QUERIES - 1].tokens.end);
+    let last_page = (end - 1) / PAGE_TOKENS;
+    let slab = |page: usize| &history.cache[layout.slab(history.pages, page, history.head)..][..layout.slabs.bytes];
     // The planes at `offset` in the slabs of a span's pages. Past the last page come the next head's, for the next task.
     let planes = |first_page: usize, offset: usize| {
         let (first_page, offset) =
-            if first_page > last_page { (0, offset + layout.head_bytes()) } else { (first_page, offset) };
+            if first_page > last_page { (oldest_page, offset + layout.slabs.bytes) } else { (first_page, offset) };
         let starts = std::array::from_fn(|page| slab(last_page.min(first_page + page)).as_ptr().wrapping_add(offset));
         Ahead { starts, pages: SPAN_PAGES.min(last_page + 1 - first_page), page: 0, offset: 0 }
     };
-    let mut results = [const { Merged::EMPTY }; QUERIES];
-    let mut weights = [[0.0; SPAN]; QUERIES];
-    let mut found = [[0.0; Heads::MAX_SIZE]; QUERIES];
+    let (weights, found) = spare.as_flattened_mut().split_at_mut(QUERIES * SPAN);
+    let weights: &mut [[f32; SPAN]; QUERIES] = weights.as_chunks_mut().0.try_into().expect("cut to this size");
+    let mut found = found.chunks_mut(size);
+    let mut found: [_; QUERIES] = std::array::from_fn(|_| found.next().expect("the workspace is large enough"));
+    let mut merged = queries.each_mut().map(|query| {
+        query.result.fill(0.0);
+        query.sink.map_or(Softmax { largest: f32::NEG_INFINITY, total: 0.0 }, |largest| Softmax { largest, total: 1.0 })
+    });
 
-    for start in (0..tokens).step_by(SPAN) {
-        let (first_page, length) = (start / PAGE_TOKENS, SPAN.min(tokens - start));
+    for span in oldest_page / SPAN_PAGES..=last_page / SPAN_PAGES {
+        let (first_page, next_page) = (oldest_page.max(span * SPAN_PAGES), (span + 1) * SPAN_PAGES);
+        let start = first_page * PAGE_TOKENS;
+        let length = end.min(next_page * PAGE_TOKENS) - start;
         let pages = (0..length.div_ceil(PAGE_TOKENS)).map(|page| {
             let offset = page * PAGE_TOKENS;
             (slab(first_page + page), offset..length.min(offset + PAGE_TOKENS))
@@ -75,31 +92,35 @@ fn attend_group<I: Isa, const QUERIES: usize, const VECTORS: usize>(
             keys.combine::<I, QUERIES, VECTORS>(
                 isa,
                 layout,
-                queries.each_ref().map(|query| &*query.state),
+                queries.each_ref().map(|query| query.values),
                 true,
                 scores,
             );
-            rescale(&mut weights, range.start, slab[2 * plane..].get(..4 * PAGE_TOKENS));
+            rescale(weights, range.start, slab[2 * plane..].get(..4 * PAGE_TOKENS));
         }
         let spans: [_; QUERIES] = std::array::from_fn(|index| {
-            let seen = queries[index].tokens.saturating_sub(start).min(SPAN);
-            weigh(isa, &mut weights[index][..length.next_multiple_of(LANES)], seen, history.scale)
+            let Range { start: first, end } = queries[index].tokens;
+            let [first, end] = [first, end].map(|token| token.saturating_sub(start).min(length));
+            (first < end)
+                .then(|| weigh(isa, &mut weights[index][..length.next_multiple_of(LANES)], first..end, history.scale))
         });
-        let mut ahead = planes(first_page + SPAN_PAGES, 0);
+        let mut ahead = planes(next_page, 0);
         for (slab, range) in pages {
-            rescale(&mut weights, range.start, slab[2 * plane..].get(4 * PAGE_TOKENS..8 * PAGE_TOKENS));
+            rescale(weights, range.start, slab[2 * plane..].get(4 * PAGE_TOKENS..8 * PAGE_TOKENS));
             let values = Plane { elements: &slab[plane..][..plane], width: size, ahead: &mut ahead };
             let (factors, sums) =
-                (weights.each_ref().map(|row| &row[range.clone()]), found.each_mut().map(|row| &mut row[..size]));
+                (weights.each_ref().map(|row| &row[range.clone()]), found.each_mut().map(|row| &mut **row));
             values.combine::<I, QUERIES, VECTORS>(isa, layout, factors, range.start == 0, sums);
         }
-        for index in (0..QUERIES).filter(|&index| queries[index].tokens > start) {
-            results[index].merge(isa, spans[index], &found[index][..size]);
+        for index in 0..QUERIES {
+            if let Some(span) = spans[index] {
+                merged[index].merge(isa, span, found[index], queries[index].result);
+            }
         }
     }
-    for (query, result) in queries.into_iter().zip(&results) {
-        let factor = result.span.total.recip();
-        query.state.iter_mut().zip(&result.values).for_each(|(state, value)| *state = value * factor);
+    for (query, merged) in queries.into_iter().zip(merged) {
+        let factor = merged.total.recip();
+        query.result.iter_mut().for_each(|value| *value *= factor);
     }
 }
 
@@ -229,10 +250,11 @@ struct Softmax {
     total: f32,
 }
 
-/// Turns the first `seen` dot products into softmax weights, and the rest into zeros.
-fn weigh<I: Isa>(isa: I, scores: &mut [f32], seen: usize, scale: f32) -> Softmax {
-    let (visible, hidden) = scores.split_at_mut(seen.next_multiple_of(LANES));
-    visible[seen..].fill(f32::NEG_INFINITY);
+/// Turns the `seen` dot products into softmax weights, and the rest into zeros.
+fn weigh<I: Isa>(isa: I, scores: &mut [f32], seen: Range<usize>, scale: f32) -> Softmax {
+    let (visible, hidden) = scores.split_at_mut(seen.end.next_multiple_of(LANES));
+    visible[..seen.start].fill(f32::NEG_INFINITY);
+    visible[seen.end..].fill(f32::NEG_INFINITY);
     hidden.fill(0.0);
     kernel!(isa, {
         let vectors = visible.as_chunks_mut().0;
@@ -250,24 +272,16 @@ fn weigh<I: Isa>(isa: I, scores: &mut [f32], seen: usize, scale: f32) -> Softmax
     })
 }
 
-/// The spans so far of one query.
-struct Merged {
-    span: Softmax,
-    values: [f32; Heads::MAX_SIZE],
-}
-
-impl Merged {
-    const EMPTY: Self =
-        Self { span: Softmax { largest: f32::NEG_INFINITY, total: 0.0 }, values: [0.0; Heads::MAX_SIZE] };
-
-    fn merge<I: Isa>(&mut self, isa: I, span: Softmax, values: &[f32]) {
+impl Softmax {
+    /// Takes in another `span`, and adds what it `found` to `result`.
+    fn merge<I: Isa>(&mut self, isa: I, span: Softmax, found: &[f32], result: &mut [f32]) {
         kernel!(isa, {
-            let largest = self.span.largest.max(span.largest);
-            let old = Floats::splat(isa, self.span.largest - largest).exp();
+            let largest = self.largest.max(span.largest);
+            let old = Floats::splat(isa, self.largest - largest).exp();
             let new = Floats::splat(isa, span.largest - largest).exp();
-            self.span = Softmax { largest, total: old.scale_add(self.span.total, new * span.total).max_lanes() };
-            for (merged, values) in self.values.as_chunks_mut().0.iter_mut().zip(values.as_chunks().0) {
-                old.mul_add(Floats::load(isa, merged), new * Floats::load(isa, values)).store(merged);
+            *self = Softmax { largest, total: old.scale_add(self.total, new * span.total).max_lanes() };
+            for (result, found) in vectors_mut(result).iter_mut().zip(vectors(found)) {
+                old.mul_add(Floats::load(isa, result), new * Floats::load(isa, found)).store(result);
             }
         })
     }

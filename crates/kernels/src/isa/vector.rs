@@ -131,7 +131,7 @@ impl<I: Isa> Floats<I> {
             series * ((power + 127) << 23).as_floats()
         }
 
-        /// x·sigmoid(x).
-        fn silu(self) -> Self { self / ((self.max(Self::splat(self.0, -87.0)) * -1.0).exp() + 1.0) }
+        fn times_sigmoid(self, of: Self) -> Self { self / ((of.max(Self::splat(self.0, -87.0)) * -1.0).exp() + 1.0) }
+        fn silu(self) -> Self { self.times_sigmoid(self) }
     }
 }

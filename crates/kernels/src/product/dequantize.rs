@@ -14,7 +14,7 @@ impl Kernels {
             let (tile, lane) = (matrix.tile(indices[task] as usize / TILE_ROWS), indices[task] as usize % TILE_ROWS);
             // SAFETY: each task has its own row.
             let row = unsafe { output.part(task * shape.columns, shape.columns) };
-            let panel = &mut workspace.panel;
+            let panel = &mut workspace.product.panel;
             with_isa!(set, isa => with_unpacker!(shape.format, float_row, quantized_row, (isa, tile, lane, panel, row)));
             row.iter_mut().for_each(|value| *value *= factor);
         });

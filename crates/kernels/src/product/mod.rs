@@ -13,7 +13,7 @@ use crate::activations::Activations;
 use crate::disjoint::Disjoint;
 use crate::isa::{Floats, InstructionSet, Isa, LANES, kernel, with_isa};
 use crate::unpack::with_unpacker;
-use crate::{Format, Inputs, Kernels, Matrix, RUN};
+use crate::{Format, Gating, Inputs, Kernels, Matrix, RUN};
 
 /// The most products in one call.
 pub const MAX_PRODUCTS: usize = 32;
@@ -58,7 +58,7 @@ pub struct Product<'a, W = Matrix<'a>> {
 /// Part of a tile, unpacked. It stays in the first-level cache while every input row passes over it.
 type Panel = [u8; 24 << 10];
 
-/// A thread's own memory.
+/// A thread's own memory for products.
 #[derive(Zeroable)]
 #[repr(C, align(64))]
 pub(crate) struct Workspace {
@@ -139,8 +139,14 @@ impl Kernels {
         });
     }
 
-    /// Fills `output` with `silu(gate · row) * (up · row)` for each product's `[gate, up]` and rows in turn.
-    pub fn multiply_gated(&mut self, products: &[Product<[Matrix; 2]>], input: &Activations, output: &mut Activations) {
+    /// Fills `output` with the `gating` of `gate · row` and `up · row` for each product's `[gate, up]` and rows in turn.
+    pub fn multiply_gated(
+        &mut self,
+        products: &[Product<[Matrix; 2]>],
+        gating: Gating,
+        input: &Activations,
+        output: &mut Activations,
+    ) {
         let width = output.runs * RUN;
         let fits = |matrix: Matrix| (matrix.shape().rows, matrix.shape().columns) == (width, input.runs * RUN);
         assert!(products.iter().flat_map(|product| product.weights).all(fits));
@@ -160,7 +166,7 @@ impl Kernels {
                 for row in 0..task.rows.len() {
                     let mut values = [Floats::splat(isa, 0.0); 2];
                     for tile in 0..2 {
-                        values[tile] = Floats::load(isa, &halves[tile][row]).silu() * Floats::load(isa, &halves[2 + tile][row]);
+                        values[tile] = gating.apply(isa, task.product, 2 * task.strip + tile, [&halves[tile][row], &halves[2 + tile][row]]);
                     }
                     // SAFETY: tasks have outputs of their own.
                     unsafe { writer.write(task.first_output / task.strips + row, task.strip, values) };
@@ -195,7 +201,10 @@ impl Kernels {
             let first_row = block * cut.block_rows;
             let rows = &cut.rows[first_row..cut.rows.len().min(first_row + cut.block_rows)];
             let first_output = cut.first_output + first_row * cut.strips;
-            job(&Task { product, strip, input, rows, first_output, strips: cut.strips, tiling }, workspace);
+            job(
+                &Task { product, strip, input, rows, first_output, strips: cut.strips, tiling },
+                &mut workspace.product,
+            );
         });
     }
 }

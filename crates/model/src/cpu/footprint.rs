@@ -4,7 +4,7 @@ use rufous_kernels::{InstructionSet, Kernels, KvFormat, PAGE_TOKENS, Tiling};
 use rufous_store::{ExpertSizes, Region};
 
 use super::scratch::Sizes;
-use crate::{Decoder, Error, Layer};
+use crate::{Decoder, Error, Layer, Paging};
 
 /// Rows that a batch may always have, however tight the budget.
 const FEWEST_ROWS: usize = 4;
@@ -43,6 +43,8 @@ pub struct Footprint {
     pub dense: usize,
     pub experts: ExpertSizes,
     pub page: usize,
+    /// The pages that a sequence needs whatever its length.
+    pub state_pages: usize,
     /// The unit in which KV and scratch grow, so that each may take this much more than it holds.
     pub(super) granule: usize,
     least_scratch: usize,
@@ -53,20 +55,21 @@ pub struct Footprint {
 
 impl Footprint {
     pub fn new(decoder: &Decoder, settings: &Settings) -> Self {
-        let experts = ExpertSizes::of(&decoder.experts);
+        let (experts, paging) = (ExpertSizes::of(&decoder.experts), Paging::new(decoder, settings.kv_format));
         let vectors: usize = decoder.vectors.iter().map(|part| part.shape.columns * size_of::<f32>()).sum();
         let threads = settings.threads * Kernels::BYTES_PER_THREAD + decoder.loader_footprint(settings.read_depth);
         let sparsity = decoder
             .layers
             .iter()
             .filter_map(Layer::experts)
-            .map(|block| decoder.experts[block.bank].len() / block.per_token);
+            .map(|block| decoder.experts[block.bank].len() / block.router.per_token);
         let resident_rows = (ROWS_PER_MATRIX * sparsity.fold(4, usize::max)).min(MOST_ROWS);
         Self {
             overhead: threads + vectors + experts.tables,
             dense: Region::footprint(decoder.dense_bytes()),
             experts,
-            page: decoder.kv_layouts(settings.kv_format)[0].page_bytes,
+            page: paging.page_bytes,
+            state_pages: paging.state_pages,
             granule: Region::granule(decoder.dense_bytes() + experts.all),
             least_scratch: Sizes { decoder, rows: FEWEST_ROWS }.total(),
             resident_rows,
@@ -79,23 +82,28 @@ impl Footprint {
         self.overhead + self.dense + self.experts.least + 2 * self.granule
     }
 
+    /// The pages of a sequence of `tokens` tokens.
+    fn pages(&self, tokens: usize) -> usize {
+        self.state_pages + tokens.div_ceil(PAGE_TOKENS)
+    }
+
     /// The smallest budget in which a sequence can have `context` tokens.
     pub fn least_budget(&self, context: usize) -> usize {
-        (self.fixed() + self.least_scratch).saturating_add(context.div_ceil(PAGE_TOKENS).saturating_mul(self.page))
+        (self.fixed() + self.least_scratch).saturating_add(self.pages(context).saturating_mul(self.page))
     }
 
     /// The budget in which every expert stays in memory while a short prompt is answered.
     pub fn resident_budget(&self) -> usize {
-        let pages = self.resident_rows.div_ceil(PAGE_TOKENS);
+        let pages = self.pages(self.resident_rows);
         self.fixed() + (self.experts.all - self.experts.least) + self.resident_scratch + pages * self.page
     }
 
     pub fn page_capacity(&self, budget: usize) -> usize {
-        budget.saturating_sub(self.least_budget(0)) / self.page
+        budget.saturating_sub(self.fixed() + self.least_scratch) / self.page
     }
 
     /// The most rows worth putting in a batch beside `pages` pages.
-    pub(super) fn row_capacity(&self, decoder: &Decoder, budget: usize, pages: usize) -> usize {
+    pub fn row_capacity(&self, decoder: &Decoder, budget: usize, pages: usize) -> usize {
         let spare = budget.saturating_sub(self.fixed() + pages * self.page);
         if spare >= self.experts.all - self.experts.least + self.resident_scratch {
             return self.resident_rows;

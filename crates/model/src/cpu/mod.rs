@@ -1,21 +1,29 @@
 //! The CPU back end.
 
+mod attention;
+mod delta;
 mod experts;
+mod feed_forward;
 mod footprint;
+mod latent;
 mod pass;
 mod scratch;
+mod weights;
 
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use footprint::{Footprint, Settings};
-use pass::{Pass, Weights};
-use rufous_kernels::{Kernels, KvLayout};
+use pass::Pass;
+use rufous_kernels::{Kernels, KvLayout, Position, Whereabouts};
 use rufous_store::{Region, Store};
-use scratch::Sizes;
+use scratch::{MIXER_ROWS, Sizes};
+use weights::Weights;
 
-use crate::{Attention, Backend, Batch, Decoder, Demand, Embedding, Error, Experts, Head, Mlp, Profile};
+use crate::{
+    Backend, Batch, Decoder, Demand, Embedding, Error, Experts, FeedForward, Head, Mixer, Operator, Paging, Profile,
+};
 
 pub struct Cpu {
     decoder: Arc<Decoder>,
@@ -24,9 +32,11 @@ pub struct Cpu {
     kernels: Kernels,
     store: Store,
     weights: Weights,
-    kv_layouts: Vec<KvLayout>,
+    paging: Paging,
     kv: Region,
     scratch: Region,
+    /// The bytes for each row of the buffers at the start of `scratch`.
+    lasting: [usize; 4],
     /// The rows of the batch under way, and how many of them are still in the residual stream.
     batch_rows: usize,
     rows: usize,
@@ -43,7 +53,8 @@ impl Cpu {
         Ok(Self {
             weights: Weights::load(&decoder, &mut store)?,
             kernels: settings.kernels()?,
-            kv_layouts: decoder.kv_layouts(settings.kv_format),
+            paging: Paging::new(&decoder, settings.kv_format),
+            lasting: scratch::lasting(&decoder),
             kv: Region::with_granule(footprint.page_capacity(budget) * footprint.page, footprint.granule)?,
             scratch: Region::with_granule(Footprint::scratch_capacity(&decoder).min(budget), footprint.granule)?,
             batch_rows: 0,
@@ -61,19 +72,21 @@ impl Cpu {
         self.footprint.overhead + self.store.reserved()
     }
 
-    /// The pass under way, and the memory for its current block.
-    fn pass(&mut self) -> (Pass<'_>, &mut [u8]) {
-        let decoder = &*self.decoder;
-        let ([residual, rope_table, counting], rest) =
-            scratch::cut(&mut self.scratch, Sizes { decoder, rows: self.batch_rows }.lasting());
+    /// Some rows of the pass under way, and the memory for their current block.
+    fn pass(&mut self, rows: Range<usize>) -> (Pass<'_>, &mut [u8]) {
+        let ([residual, rope_tables, chosen, counting], rest) =
+            scratch::cut(&mut self.scratch, self.lasting.map(|row| row * self.batch_rows));
+        let own = |buffer: usize| rows.start * self.lasting[buffer]..rows.end * self.lasting[buffer];
         let pass = Pass {
-            sizes: Sizes { decoder, rows: self.rows },
+            sizes: Sizes { decoder: &self.decoder, rows: rows.len() },
             kernels: &mut self.kernels,
             store: &mut self.store,
             weights: &self.weights,
             kv: &mut self.kv,
-            residual: &mut bytemuck::cast_slice_mut(residual)[..self.rows * decoder.hidden()],
-            rope_table: bytemuck::cast_slice_mut(rope_table),
+            residual: bytemuck::cast_slice_mut(&mut residual[own(0)]),
+            sum: None,
+            rope_tables: bytemuck::cast_slice_mut(&mut rope_tables[own(1)]),
+            chosen: bytemuck::cast_slice_mut(&mut chosen[own(2)]),
             counting: bytemuck::cast_slice_mut(counting),
             clock: pass::Clock::start(&mut self.profile),
         };
@@ -84,6 +97,14 @@ impl Cpu {
 impl Backend for Cpu {
     fn page_capacity(&self) -> usize {
         self.footprint.page_capacity(self.budget)
+    }
+
+    fn page_bytes(&self) -> usize {
+        self.paging.page_bytes
+    }
+
+    fn state_pages(&self) -> usize {
+        self.paging.state_pages
     }
 
     fn row_capacity(&self, pages: usize) -> usize {
@@ -112,33 +133,53 @@ impl Backend for Cpu {
         Ok(())
     }
 
+    fn read_page(&mut self, page: u32, to: &mut [u8]) -> Result<(), Error> {
+        to.copy_from_slice(&self.kv[page as usize * self.footprint.page..][..self.footprint.page]);
+        Ok(())
+    }
+
+    fn write_page(&mut self, page: u32, from: &[u8]) -> Result<(), Error> {
+        self.kv[page as usize * self.footprint.page..][..self.footprint.page].copy_from_slice(from);
+        Ok(())
+    }
+
     fn embed(&mut self, block: &Embedding, batch: &Batch) -> Result<(), Error> {
         (self.batch_rows, self.rows) = (batch.rows(), batch.rows());
         self.store.advance(batch.rows());
-        self.pass().0.embed(block, batch);
+        self.pass(0..self.rows).0.embed(block, batch);
         Ok(())
     }
 
-    fn attend(&mut self, layer: usize, block: &Attention, batch: &Batch) -> Result<(), Error> {
-        let layout = self.kv_layouts[layer];
-        let (pass, memory) = self.pass();
-        pass.attend(block, batch, layout, memory);
+    fn mix(&mut self, layer: usize, block: &Mixer, batch: &Batch) -> Result<(), Error> {
+        let (format, pieces) = (self.paging.format, self.paging.layers[layer]);
+        let step = self.rows.div_ceil(self.rows.div_ceil(MIXER_ROWS));
+        for (first, positions) in (0..).step_by(step).zip(batch.positions.chunks(step)) {
+            let rows = Whereabouts { positions, page_table: &batch.page_table };
+            let (pass, memory) = self.pass(first..first + positions.len());
+            match block {
+                Mixer::Attention(block) => {
+                    let layout = KvLayout { format, heads: block.heads, window: block.window, slabs: pieces[0] };
+                    pass.attend(block, rows, layout, memory);
+                }
+                Mixer::Latent(block) => pass.attend_latent(block, rows, (format, pieces), memory),
+                Mixer::DeltaNet(block) => pass.recur(block, rows, pieces[0], memory),
+            }
+        }
+        let cost = |position: &Position| self.paging.mixing_cost(&self.decoder, layer, position.index as usize);
+        let total = &mut self.profile[Operator::Attention];
+        total.f32_multiply_adds += batch.positions.iter().map(|row| cost(row).f32_multiply_adds).sum::<u64>();
+        let rows = Whereabouts { positions: &batch.positions, page_table: &batch.page_table };
+        total.bytes += rows.sequences().filter_map(<[_]>::last).map(|row| cost(row).bytes).sum::<u64>();
         Ok(())
     }
 
-    fn transform(&mut self, block: &Mlp) -> Result<(), Error> {
-        let (pass, memory) = self.pass();
-        pass.transform(block, memory);
-        Ok(())
-    }
-
-    fn mix(&mut self, block: &Experts, next: Option<&Experts>) -> Result<(), Error> {
-        let (pass, memory) = self.pass();
-        pass.mix(block, next, memory)
+    fn feed_forward(&mut self, block: &FeedForward, next: Option<&Experts>) -> Result<(), Error> {
+        let (pass, memory) = self.pass(0..self.rows);
+        pass.feed_forward(block, next, memory)
     }
 
     fn keep(&mut self, rows: &[u32]) -> Result<(), Error> {
-        let (width, residual) = (self.decoder.hidden(), self.pass().0.residual);
+        let (width, residual) = (self.decoder.hidden(), self.pass(0..self.rows).0.residual);
         for (to, &from) in rows.iter().enumerate() {
             residual.copy_within(from as usize * width..(from as usize + 1) * width, to * width);
         }
@@ -147,8 +188,8 @@ impl Backend for Cpu {
     }
 
     fn logits(&mut self, block: &Head, rows: Range<usize>) -> Result<&mut [f32], Error> {
-        let (pass, memory) = self.pass();
-        Ok(pass.logits(block, rows, memory))
+        let (pass, memory) = self.pass(rows);
+        Ok(pass.logits(block, memory))
     }
 
     fn start_warming(&mut self, hot_set: Option<&Path>) {

@@ -1,39 +1,14 @@
-//! The dense blocks on the CPU.
+//! The steps that blocks on the CPU are made of, and the two ends of the forward pass.
 
-use std::ops::Range;
 use std::time::Instant;
 
 use bytemuck::cast_slice_mut;
-use rufous_kernels::{Activations, Kernels, KvLayout, Matrix, PAGE_TOKENS, Product, Qkv, Rotation, Shape};
-use rufous_store::{Region, Store, system};
+use rufous_kernels::{Activations, Kernels, Product, Rotation};
+use rufous_store::Store;
 
 use super::scratch::{Operand, Sizes, cut};
-use crate::{Attention, Batch, Cost, Decoder, Embedding, Error, Head, MatrixId, Mlp, Norm, Operator, Profile};
-
-/// The weights that every token needs.
-pub(super) struct Weights {
-    memory: Region,
-    /// Each matrix's shape and offset in `memory`.
-    matrices: Vec<(Shape, usize)>,
-    vectors: Vec<Vec<f32>>,
-}
-
-impl Weights {
-    pub fn load(decoder: &Decoder, store: &mut Store) -> Result<Self, Error> {
-        let mut memory = Region::new(decoder.dense_bytes())?;
-        store.resize(&mut memory, decoder.dense_bytes())?;
-        store.load(&decoder.matrices, &mut memory)?;
-        system::keep_in_memory(&memory);
-        let place = |end: &mut usize, shape: Shape| Some((shape, std::mem::replace(end, *end + shape.bytes())));
-        let matrices = decoder.matrices.iter().map(|part| part.shape).scan(0, place).collect();
-        Ok(Self { memory, matrices, vectors: decoder.read_vectors()? })
-    }
-
-    fn matrix(&self, id: MatrixId) -> Matrix<'_> {
-        let (shape, offset) = self.matrices[id.0];
-        Matrix::new(shape, &self.memory[offset..])
-    }
-}
+use super::weights::Weights;
+use crate::{Batch, Cost, Embedding, Head, Linear, Norm, Operator, Profile, Rope, RopeId};
 
 /// Charges the time since the last lap to an operator.
 pub(super) struct Clock<'a> {
@@ -58,7 +33,25 @@ impl<'a> Clock<'a> {
     }
 }
 
-/// What a block works with.
+/// Every rope's table for each row.
+#[derive(Clone, Copy)]
+pub(super) struct Angles<'a> {
+    pub ropes: &'a [Rope],
+    pub tables: &'a [f32],
+}
+
+impl<'a> Angles<'a> {
+    pub fn of(self, rope: RopeId, row: usize) -> Rotation<'a> {
+        let (start, rope) = (row * width(self.ropes) + width(&self.ropes[..rope.0]), &self.ropes[rope.0]);
+        Rotation { table: &self.tables[start..][..rope.width()], adjacent: rope.adjacent }
+    }
+}
+
+pub(super) fn width(ropes: &[Rope]) -> usize {
+    ropes.iter().map(Rope::width).sum()
+}
+
+/// What a block works with: some rows of the batch under way.
 pub(super) struct Pass<'a> {
     pub sizes: Sizes<'a>,
     pub kernels: &'a mut Kernels,
@@ -66,105 +59,116 @@ pub(super) struct Pass<'a> {
     pub weights: &'a Weights,
     pub kv: &'a mut [u8],
     pub residual: &'a mut [f32],
-    pub rope_table: &'a mut [f32],
+    /// Where outputs are gathered in place of the residual stream, if a block normalises their sum.
+    pub sum: Option<&'a mut [f32]>,
+    pub rope_tables: &'a mut [f32],
+    /// The tokens that the latest indexer chose for each row.
+    pub chosen: &'a mut [u32],
     /// 0, 1, 2…
     pub counting: &'a mut [u32],
     pub clock: Clock<'a>,
 }
 
+impl Sizes<'_> {
+    /// Normed rows and logits.
+    pub fn head(self, block: &Head) -> [usize; 2] {
+        [self.operand([block.output.matrix]).bytes(self.rows), self.products([block.output.matrix])]
+    }
+}
+
 impl Pass<'_> {
     pub fn embed(mut self, block: &Embedding, batch: &Batch) {
         self.kernels.gather_rows(self.weights.matrix(block.table), &batch.tokens, block.scale, self.residual);
-        let rope = &self.sizes.decoder.rope;
-        self.kernels
-            .update_rows(self.rope_table, rope.width(), |row, table| rope.tabulate(batch.positions[row].index, table));
+        let ropes = &self.sizes.decoder.ropes;
+        self.kernels.update_rows(self.rope_tables, width(ropes).max(1), |row, mut tables| {
+            for rope in ropes {
+                let table;
+                (table, tables) = tables.split_at_mut(rope.width());
+                rope.tabulate(batch.positions[row].index, table);
+            }
+        });
         self.counting.iter_mut().zip(0..).for_each(|(place, number)| *place = number);
         self.clock.lap(Operator::Rows);
     }
 
-    pub fn attend(mut self, block: &Attention, batch: &Batch, layout: KvLayout, memory: &mut [u8]) {
-        let (sizes, rows) = (self.sizes, self.sizes.rows);
-        let ([normed, projected, found, operand, output], _) = cut(memory, sizes.attention(block));
-        let matrices = [block.query, block.key, block.value];
-        let normed = self.normalize(&block.norm, sizes.operand(matrices), normed);
-        let projected = self.project(Operator::Projections, matrices, &normed, projected);
-
-        let (queries, rest) = projected.split_at(rows * sizes.decoder.shape(block.query).padded_rows());
-        let (keys, values) = rest.split_at(rest.len() / 2);
-        let rotation = Rotation { table: self.rope_table, adjacent: sizes.decoder.rope.adjacent };
-        let qkv = Qkv { queries, keys, values, positions: &batch.positions, page_table: &batch.page_table, rotation };
-        let found = cast_slice_mut(found);
-        self.kernels.remember(qkv, layout, self.kv);
-        self.clock.lap(Operator::Rows);
-        self.kernels.attend(qkv, block.score_scale, layout, self.kv, found);
-        count_attention(self.clock.lap(Operator::Attention), batch, layout);
-
-        let mut operand = sizes.operand([block.output]).lay_out(operand, rows);
-        self.kernels.prepare(found, &mut operand);
-        self.clock.lap(Operator::Rows);
-        let output = self.project(Operator::Projections, [block.output], &operand, output);
-        self.add(output, |row| [(row, block.residual_scale)]);
-    }
-
-    pub fn transform(mut self, block: &Mlp, memory: &mut [u8]) {
-        let (sizes, rows) = (self.sizes, self.sizes.rows);
-        let ([normed, hidden, output], _) = cut(memory, sizes.mlp(block));
-        let normed = self.normalize(&block.norm, sizes.operand([block.gate, block.up]), normed);
-        let mut hidden = sizes.operand([block.down]).lay_out(hidden, rows);
-        let weights = [block.gate, block.up].map(|id| self.weights.matrix(id));
-        self.kernels.multiply_gated(&[Product { weights, rows: &self.counting[..rows] }], &normed, &mut hidden);
-        let cost = self.clock.lap(Operator::GateUp);
-        weights.iter().for_each(|matrix| cost.add_product(matrix.shape(), rows));
-        let output = self.project(Operator::Down, [block.down], &hidden, output);
-        self.add(output, |row| [(row, block.residual_scale)]);
-    }
-
-    pub fn logits<'m>(mut self, block: &Head, rows: Range<usize>, memory: &'m mut [u8]) -> &'m mut [f32] {
-        self.sizes.rows = rows.len().min(self.sizes.head_rows(block, memory.len()));
-        self.residual = &mut self.residual[rows.start * self.sizes.decoder.hidden()..];
+    pub fn logits<'m>(mut self, block: &Head, memory: &'m mut [u8]) -> &'m mut [f32] {
+        self.sizes.rows = self.sizes.rows.min(self.sizes.head_rows(block, memory.len()));
         let ([normed, logits], _) = cut(memory, self.sizes.head(block));
-        let normed = self.normalize(&block.norm, self.sizes.operand([block.matrix]), normed);
-        let logits = self.project(Operator::Head, [block.matrix], &normed, logits);
-        logits.iter_mut().for_each(|logit| *logit *= block.scale);
+        let normed = self.normalize(&block.norm, self.sizes.operand([block.output.matrix]), normed);
+        let [logits] = self.project(Operator::Head, [block.output], &normed, logits);
+        let set = self.kernels.instruction_set();
+        if block.scale != 1.0 {
+            set.scale(logits, block.scale);
+        }
+        if let Some(cap) = block.cap {
+            set.soften(logits, cap);
+        }
         self.clock.lap(Operator::Head);
         logits
     }
 
     /// The residual stream under `norm`.
     pub fn normalize<'m>(&mut self, norm: &Norm, operand: Operand, buffer: &'m mut [u8]) -> Activations<'m> {
-        let mut normed = operand.lay_out(buffer, self.sizes.rows);
-        self.kernels.normalize(self.residual, &self.weights.vectors[norm.weights.0], norm.epsilon, &mut normed);
+        let (mut normed, width) = (operand.lay_out(buffer, self.sizes.rows), self.sizes.decoder.hidden());
+        let residual = &*self.residual;
+        self.kernels.prepare(&|row| &residual[row * width..], Some(self.weights.norm(norm)), &mut normed);
         self.clock.lap(Operator::Rows);
         normed
     }
 
-    /// Each matrix's product with every row of `input`, one after another.
+    /// The start of each row of `values` as an operand, under `norm` if there is one.
+    pub fn prepare<'m>(
+        &mut self,
+        values: &[f32],
+        norm: Option<&Norm>,
+        operand: Operand,
+        buffer: &'m mut [u8],
+    ) -> Activations<'m> {
+        let (mut prepared, width) = (operand.lay_out(buffer, self.sizes.rows), values.len() / self.sizes.rows);
+        self.kernels.prepare(&|row| &values[row * width..], norm.map(|norm| self.weights.norm(norm)), &mut prepared);
+        self.clock.lap(Operator::Rows);
+        prepared
+    }
+
+    /// Each layer's output for every row of `input`.
     pub fn project<'m, const N: usize>(
         &mut self,
         operator: Operator,
-        matrices: [MatrixId; N],
+        layers: [impl Into<Linear>; N],
         input: &Activations,
         buffer: &'m mut [u8],
-    ) -> &'m mut [f32] {
-        let (rows, output) = (&self.counting[..self.sizes.rows], cast_slice_mut(buffer));
-        let products = matrices.map(|id| Product { weights: self.weights.matrix(id), rows });
-        self.kernels.multiply(&products, input, output);
+    ) -> [&'m mut [f32]; N] {
+        let (layers, rows) = (layers.map(Into::into), &self.counting[..self.sizes.rows]);
+        let (set, mut rest) = (self.kernels.instruction_set(), cast_slice_mut(buffer));
+        let products = layers.map(|layer| Product { weights: self.weights.matrix(layer.matrix), rows });
+        self.kernels.multiply(&products, input, rest);
+        let outputs = layers.map(|layer| {
+            let output;
+            let width = self.sizes.decoder.shape(layer.matrix).padded_rows();
+            (output, rest) = std::mem::take(&mut rest).split_at_mut(rows.len() * width);
+            if let Some(bias) = layer.bias.map(|id| &self.weights[id]) {
+                self.kernels.update_rows(output, width, |_, output| set.add(output, bias));
+            }
+            output
+        });
         let cost = self.clock.lap(operator);
         products.iter().for_each(|product| cost.add_product(product.weights.shape(), rows.len()));
-        output
+        outputs
     }
 
-    /// Adds to each row of the residual stream its `terms`: rows of `parts` with their weights.
+    /// Adds each row of `output`, under `norm` and times its `weight`.
+    pub fn add_output(&mut self, output: &mut [f32], norm: Option<&Norm>, weight: impl Fn(usize) -> f32 + Sync) {
+        if let Some(norm) = norm.map(|norm| self.weights.norm(norm)) {
+            let set = self.kernels.instruction_set();
+            self.kernels.update_rows(output, self.sizes.decoder.hidden(), |_, output| set.normalize(output, norm));
+        }
+        self.add(output, |row| [(row, weight(row))]);
+    }
+
+    /// Adds to each row its `terms`: rows of `parts` with their weights.
     pub fn add<T: IntoIterator<Item = (usize, f32)>>(&mut self, parts: &[f32], terms: impl Fn(usize) -> T + Sync) {
-        self.kernels.accumulate(self.residual, self.sizes.decoder.hidden(), parts, terms);
+        let total = self.sum.as_deref_mut().unwrap_or(self.residual);
+        self.kernels.accumulate(total, self.sizes.decoder.hidden(), parts, terms);
         self.clock.lap(Operator::Rows);
     }
-}
-
-fn count_attention(cost: &mut Cost, batch: &Batch, layout: KvLayout) {
-    let seen: u64 = batch.positions.iter().map(|position| u64::from(position.index) + 1).sum();
-    let sequences = batch.positions.chunk_by(|a, b| a.first_page == b.first_page);
-    let stored: u64 = sequences.map(|rows| u64::from(rows[rows.len() - 1].index) + 1).sum();
-    cost.f32_multiply_adds += seen * (2 * layout.heads.queries * layout.heads.size) as u64;
-    cost.bytes += stored * (layout.layer_bytes() / PAGE_TOKENS) as u64;
 }

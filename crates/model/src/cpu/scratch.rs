@@ -1,19 +1,19 @@
-//! The working memory of a forward pass. Each block says here, once, which buffers it needs; the same sizes plan the
-//! budget and cut the memory.
+//! The working memory of a forward pass. Each block says once, beside its code, which buffers it needs; the same sizes
+//! plan the budget and cut the memory.
 
 use rufous_kernels::{Activations, Inputs, Shape};
 
-use crate::router::Choice;
-use crate::{Attention, Decoder, Experts, FeedForward, Head, MatrixId, Mlp};
+use super::pass::width;
+use crate::{Decoder, Head, Layer, MatrixId, Mixer, Norm};
 
-const F32: usize = size_of::<f32>();
-const U32: usize = size_of::<u32>();
+pub(super) const F32: usize = size_of::<f32>();
+pub(super) const U32: usize = size_of::<u32>();
 
 /// Buffers start on cache lines.
 const ALIGNMENT: usize = 64;
 
-/// How many bytes of hidden activations a wave of experts may have, if one expert alone needs fewer.
-const WAVE_BYTES: usize = 2 << 20;
+/// A mixer takes a long batch this many rows at a time, which keeps its buffers small and in the processor's cache.
+pub(super) const MIXER_ROWS: usize = 288;
 
 /// Cuts buffers of `sizes` off the front of `memory`, and returns them and the rest.
 pub(super) fn cut<const N: usize>(mut memory: &mut [u8], sizes: [usize; N]) -> ([&mut [u8]; N], &mut [u8]) {
@@ -25,7 +25,7 @@ pub(super) fn cut<const N: usize>(mut memory: &mut [u8], sizes: [usize; N]) -> (
     (buffers, memory)
 }
 
-fn total<const N: usize>(sizes: [usize; N]) -> usize {
+pub(super) fn total<const N: usize>(sizes: [usize; N]) -> usize {
     sizes.iter().map(|size| size.next_multiple_of(ALIGNMENT)).sum()
 }
 
@@ -41,7 +41,11 @@ impl Operand {
         Self { width: shapes[0].columns, inputs: Inputs::for_formats(shapes.map(|shape| shape.format)) }
     }
 
-    fn bytes(self, rows: usize) -> usize {
+    pub fn narrowed(self, width: usize) -> Self {
+        Self { width, ..self }
+    }
+
+    pub fn bytes(self, rows: usize) -> usize {
         rows * self.inputs.row_bytes(self.width)
     }
 
@@ -62,70 +66,13 @@ impl Sizes<'_> {
         Operand::of(matrices.map(|matrix| self.decoder.shape(matrix)))
     }
 
-    fn product(self, matrix: MatrixId) -> usize {
-        self.rows * self.decoder.shape(matrix).padded_rows() * F32
+    pub fn products<const N: usize>(self, matrices: [MatrixId; N]) -> usize {
+        matrices.into_iter().map(|matrix| self.rows * self.decoder.shape(matrix).padded_rows() * F32).sum()
     }
 
-    /// What lasts through the pass: the residual stream, the RoPE table, and the numbers 0, 1, 2… to name rows by.
-    pub fn lasting(self) -> [usize; 3] {
-        let per_token = self.decoder.layers.iter().filter_map(|layer| Some(layer.experts()?.per_token)).max();
-        [self.decoder.hidden() * F32, self.decoder.rope.width() * F32, per_token.unwrap_or(1) * U32]
-            .map(|row| row * self.rows)
-    }
-
-    /// Normed rows, their three projections, what attention finds, that as an operand, and its projection.
-    pub fn attention(self, block: &Attention) -> [usize; 5] {
-        let projections = [block.query, block.key, block.value];
-        [
-            self.operand(projections).bytes(self.rows),
-            projections.map(|matrix| self.product(matrix)).iter().sum(),
-            self.product(block.query),
-            self.operand([block.output]).bytes(self.rows),
-            self.product(block.output),
-        ]
-    }
-
-    /// Normed rows, hidden activations, and outputs.
-    pub fn mlp(self, block: &Mlp) -> [usize; 3] {
-        let (normed, hidden) = (self.operand([block.gate, block.up]), self.operand([block.down]));
-        [normed.bytes(self.rows), hidden.bytes(self.rows), self.product(block.down)]
-    }
-
-    /// The operand of a block's router and experts, and that of the experts' down matrices.
-    pub fn expert_operands(self, block: &Experts) -> [Operand; 2] {
-        let [gate, up, down] = self.decoder.experts[block.bank][0].map(|part| part.shape);
-        [Operand::of([self.decoder.shape(block.router), gate, up]), Operand::of([down])]
-    }
-
-    /// How many pairs of a row and an expert are computed at once.
-    pub fn wave_rows(self, block: &Experts) -> usize {
-        (WAVE_BYTES / self.expert_operands(block)[1].bytes(1)).clamp(self.rows, self.rows * block.per_token)
-    }
-
-    /// Normed rows, router logits, and each row's choices.
-    pub fn routing(self, block: &Experts) -> [usize; 3] {
-        let choices = self.rows * block.per_token * size_of::<Choice>();
-        [self.expert_operands(block)[0].bytes(self.rows), self.product(block.router), choices]
-    }
-
-    /// Beside its routing: the rows by expert, each choice's place among them, two numbers per expert, hidden
-    /// activations, and every choice's output.
-    pub fn mixing(self, block: &Experts) -> [usize; 6] {
-        let (choices, experts) = (self.rows * block.per_token, self.decoder.experts[block.bank].len());
-        let hidden = self.expert_operands(block)[1].bytes(self.wave_rows(block));
-        [
-            choices * U32,
-            choices * U32,
-            (experts + 1) * U32,
-            experts * U32,
-            hidden,
-            choices * self.decoder.hidden() * F32,
-        ]
-    }
-
-    /// Normed rows and logits.
-    pub fn head(self, block: &Head) -> [usize; 2] {
-        [self.operand([block.matrix]).bytes(self.rows), self.product(block.matrix)]
+    /// A buffer like the residual stream, if there is a `norm` to gather its input in.
+    pub fn stream_for(self, norm: Option<Norm>) -> usize {
+        norm.map_or(0, |_| self.rows * self.decoder.hidden() * F32)
     }
 
     /// How many rows' logits fit in `bytes`.
@@ -135,17 +82,30 @@ impl Sizes<'_> {
 
     /// The memory for a whole pass, with the logits of at least one row at a time.
     pub fn total(self) -> usize {
-        let layers = &self.decoder.layers;
+        let (layers, mixing) = (&self.decoder.layers, Self { rows: self.rows.min(MIXER_ROWS), ..self });
         let blocks = layers.iter().enumerate().map(|(index, layer)| {
-            let guessing =
-                layers.get(index + 1).and_then(|next| next.experts()).map_or(0, |next| total(self.routing(next)));
-            total(self.attention(&layer.attention)).max(match &layer.feed_forward {
-                FeedForward::Dense(block) => total(self.mlp(block)),
-                FeedForward::Sparse(block) => total(self.routing(block)) + total(self.mixing(block)) + guessing,
+            let next = layers.get(index + 1).and_then(Layer::experts);
+            self.feed_forward(&layer.feed_forward, next).max(match &layer.mixer {
+                Mixer::Attention(block) => total(mixing.attention(block)),
+                Mixer::Latent(block) => mixing.latent_attention(block),
+                Mixer::DeltaNet(block) => total(mixing.delta_net(block)),
             })
         });
         // Sequences that decode together should share one pass over the head.
         let head = total(Self { rows: 1, ..self }.head(&self.decoder.head)) * self.rows.min(16);
-        total(self.lasting()) + blocks.fold(head, usize::max)
+        total(lasting(self.decoder).map(|row| row * self.rows)) + blocks.fold(head, usize::max)
     }
+}
+
+/// The bytes for each row of what lasts through the pass: the residual stream, RoPE tables, the tokens that an indexer
+/// chose, and the numbers 0, 1, 2… to name rows by, and their experts or heads.
+pub(super) fn lasting(decoder: &Decoder) -> [usize; 4] {
+    let (chosen, mut numbers) = (decoder.chosen_tokens().unwrap_or(0), 1);
+    for layer in &decoder.layers {
+        numbers = numbers.max(layer.experts().map_or(0, |block| block.router.per_token));
+        if let Mixer::Latent(block) = &layer.mixer {
+            numbers = numbers.max(block.heads.count);
+        }
+    }
+    [decoder.hidden() * F32, width(&decoder.ropes) * F32, chosen * U32, numbers * U32]
 }

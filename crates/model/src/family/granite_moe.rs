@@ -2,7 +2,7 @@
 
 use super::llama::FEED_FORWARD_NORM;
 use super::tensors::Tensors;
-use crate::{Error, Experts, FeedForward};
+use crate::{Error, Experts, FeedForward, Router, Routing};
 
 pub(super) fn experts(tensors: &mut Tensors) -> Result<FeedForward, Error> {
     let (config, hidden, width) = (tensors.config, tensors.config.hidden, tensors.config.ffn_width);
@@ -17,11 +17,16 @@ pub(super) fn experts(tensors: &mut Tensors) -> Result<FeedForward, Error> {
     };
     let downs =
         tensors.stack::<1>(["ffn_down_exps", "block_sparse_moe.output_linear"], [experts.count, hidden, width])?;
-    Ok(FeedForward::Sparse(Experts {
+    let logits = tensors.matrix(["ffn_gate_inp", "block_sparse_moe.router.layer"], experts.count, hidden)?.into();
+    let routing = Routing::Softmax { renormalized: true };
+    let experts = Experts {
+        activation: Default::default(),
+        biases: None,
+        output_norm: None,
         norm: tensors.norm(FEED_FORWARD_NORM)?,
-        router: tensors.matrix(["ffn_gate_inp", "block_sparse_moe.router.layer"], experts.count, hidden)?,
+        router: Router { norm: None, logits, per_token: experts.per_token, routing, scale: 1.0, expert_scales: None },
         bank: tensors.bank(gates_and_ups.into_iter().zip(downs).map(|([gate, up], [down])| [gate, up, down])),
-        per_token: experts.per_token,
         residual_scale: config.residual_scale,
-    }))
+    };
+    Ok(FeedForward { experts: Some(experts), ..FeedForward::default() })
 }

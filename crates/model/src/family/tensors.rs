@@ -73,7 +73,7 @@ impl<'a> Tensors<'a> {
     pub fn norm(&mut self, names: Names) -> Result<Norm, Error> {
         let part = self.find(names, &[self.config.hidden])?;
         self.vectors.push(part);
-        Ok(Norm { weights: VectorId(self.vectors.len() - 1), epsilon: self.config.norm_epsilon })
+        Ok(Norm::rms(VectorId(self.vectors.len() - 1), self.config.norm_epsilon))
     }
 
     /// The values of a vector that shapes the model rather than taking part in the forward pass.
@@ -110,6 +110,16 @@ impl<'a> Tensors<'a> {
             );
         }
         let Self { config, files, matrices, vectors, experts, .. } = self;
-        Ok(Decoder { embedding, layers, head, rope, context: config.context, matrices, vectors, experts, files })
+        Ok(Decoder {
+            embedding,
+            layers,
+            head,
+            ropes: vec![rope],
+            context: config.context,
+            matrices,
+            vectors,
+            experts,
+            files,
+        })
     }
 }

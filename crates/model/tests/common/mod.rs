@@ -47,7 +47,7 @@ pub fn step(decoder: &Decoder, cpu: &mut Cpu, sequences: &mut [Sequence], counts
     let (mut batch, mut owners) = (Batch::default(), Vec::new());
     for (index, (sequence, &count)) in sequences.iter().zip(counts).enumerate().filter(|(_, (_, count))| **count > 0) {
         let start = sequence.logits.len();
-        batch.push(&sequence.tokens[start..start + count], start, &sequence.pages, count);
+        batch.push(&sequence.tokens[start..start + count], start, &[], &sequence.pages, count);
         owners.extend(std::iter::repeat_n(index, count));
     }
     let pages = sequences.iter().flat_map(|sequence| &sequence.pages).max().map_or(0, |&page| page as usize + 1);

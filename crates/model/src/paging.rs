@@ -1,0 +1,92 @@
+//! Where each layer keeps what it remembers of a sequence.
+//!
+//! All of it lies in one pool of equal pages. A sequence has some for its *state*, whose size is fixed, and one more for
+//! every [`PAGE_TOKENS`] tokens.
+
+use rufous_kernels::{KvFormat, KvLayout, PAGE_TOKENS, Pieces, SharedKeys};
+
+use crate::{Attention, Cost, Decoder, DeltaNet, LatentAttention, Mixer};
+
+/// Pieces start on cache lines.
+const ALIGNMENT: usize = 64;
+
+#[derive(Clone, Debug)]
+pub struct Paging {
+    pub format: KvFormat,
+    pub page_bytes: usize,
+    pub state_pages: usize,
+    /// Each layer's own pieces, and its indexer's.
+    pub layers: Vec<[Pieces; 2]>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Need {
+    pieces: usize,
+    bytes: usize,
+    in_state: bool,
+}
+
+impl Paging {
+    pub fn new(decoder: &Decoder, format: KvFormat) -> Self {
+        let needs: Vec<_> = decoder.layers.iter().map(|layer| needs(decoder, &layer.mixer, format)).collect();
+        let all = || needs.as_flattened().iter();
+        let for_tokens = all().filter(|need| !need.in_state).map(|need| need.pieces * need.bytes).sum();
+        let page_bytes = all().map(|need| need.bytes).fold(for_tokens, usize::max).next_multiple_of(ALIGNMENT);
+
+        let (mut layers, mut state_pages) = (vec![[Pieces::default(); 2]; needs.len()], 0);
+        for in_state in [true, false] {
+            let (mut page, mut offset) = (state_pages, 0);
+            let places = layers.as_flattened_mut().iter_mut().zip(all());
+            for (place, need) in places.filter(|(_, need)| need.pieces > 0 && need.in_state == in_state) {
+                *place = Pieces { bytes: need.bytes, page_bytes, page, offset };
+                (page, offset) = place.locate(need.pieces - 1);
+                offset += need.bytes;
+                if in_state {
+                    state_pages = page + 1;
+                }
+            }
+        }
+        Self { format, page_bytes, state_pages, layers }
+    }
+
+    /// What it takes `layer` to recall its memory for the token at `position`, which leaves out its matrices.
+    pub fn mixing_cost(&self, decoder: &Decoder, layer: usize, position: usize) -> Cost {
+        let ([own, index], tokens) = (self.layers[layer].map(|pieces| pieces.bytes), position + 1);
+        let (bytes, multiply_adds) = match &decoder.layers[layer].mixer {
+            Mixer::Attention(Attention { heads, window, .. }) => {
+                let seen = tokens.min(window.unwrap_or(tokens));
+                (seen * heads.key_values * own / PAGE_TOKENS, seen * 2 * heads.queries * heads.size)
+            }
+            Mixer::Latent(block @ LatentAttention { heads, .. }) => {
+                let seen = tokens.min(decoder.chosen_tokens().unwrap_or(tokens));
+                let scored = if seen < tokens { tokens } else { 0 };
+                let queries = block.indexer().map_or(0, |indexer| decoder.shape(indexer.query).rows);
+                let per_token = heads.count * (2 * heads.latent + heads.rotary);
+                ((seen * own + scored * index) / PAGE_TOKENS, seen * per_token + scored * queries)
+            }
+            // The state is read, and written back.
+            Mixer::DeltaNet(DeltaNet { heads, .. }) => {
+                (2 * heads.keys * own, 4 * heads.values * heads.key_size * heads.value_size)
+            }
+        };
+        Cost { bytes: bytes as u64, f32_multiply_adds: multiply_adds as u64, ..Cost::default() }
+    }
+}
+
+fn needs(decoder: &Decoder, mixer: &Mixer, format: KvFormat) -> [Need; 2] {
+    let shared = |width| Need { pieces: 1, bytes: PAGE_TOKENS * SharedKeys::row_bytes(format, width), in_state: false };
+    match mixer {
+        Mixer::Attention(block) => {
+            let pieces = block.heads.key_values * block.window.map_or(1, KvLayout::ring_slabs);
+            let bytes = KvLayout::slab_bytes(format, block.heads);
+            [Need { pieces, bytes, in_state: block.window.is_some() }, Need::default()]
+        }
+        Mixer::Latent(block) => [
+            shared(block.heads.latent + block.heads.rotary),
+            block.indexer().map_or_else(Need::default, |indexer| shared(decoder.shape(indexer.key).rows)),
+        ],
+        Mixer::DeltaNet(block) => {
+            [Need { pieces: block.heads.keys, bytes: block.heads.piece_bytes(), in_state: true }, Need::default()]
+        }
+    }
+}

@@ -25,7 +25,7 @@ pub use file::read_text;
 pub use gguf::write as gguf_writer;
 pub use storage::{Quantization, Storage};
 pub use tensor::{Dtype, Tensor};
-pub use text::{GgufVocabulary, SamplingDefaults, SpecialToken, Text, TokenizerSource};
+pub use text::{GgufVocabulary, ListedToken, SamplingDefaults, SpecialToken, Text, TokenizerSource};
 pub use weights::Weights;
 
 use error::At;

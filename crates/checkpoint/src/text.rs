@@ -1,5 +1,6 @@
 //! What a model says about its tokenizer, chat template and sampling.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::{Error, gguf};
@@ -33,15 +34,28 @@ pub enum SpecialToken {
 pub enum TokenizerSource {
     /// A `tokenizer.json`.
     Json(PathBuf),
+    /// Kimi's `tiktoken.model`, with the control tokens that `tokenizer_config.json` adds to it.
+    Tiktoken {
+        path: PathBuf,
+        added: BTreeMap<u32, ListedToken>,
+    },
     Gguf(GgufVocabulary),
     #[default]
     Missing,
 }
 
+/// An entry of `added_tokens_decoder`.
+#[derive(Clone, Debug, serde::Deserialize)]
+pub struct ListedToken {
+    pub content: String,
+    #[serde(default)]
+    pub special: bool,
+}
+
 /// GGUF's `tokenizer.ggml.*` keys.
 #[derive(Clone, Debug, Default)]
 pub struct GgufVocabulary {
-    /// The algorithm: `gpt2` is byte-level BPE, `llama` is SentencePiece.
+    /// The algorithm: `gpt2` is byte-level BPE, `llama` is SentencePiece, `gemma4` is BPE over characters.
     pub model: String,
     /// The name of the pre-tokenizer.
     pub pre: Option<String>,
@@ -53,6 +67,8 @@ pub struct GgufVocabulary {
     pub merges: Vec<String>,
     pub unknown: Option<u32>,
     pub add_space_prefix: Option<bool>,
+    /// Whether text is put in Unicode's normal form C first.
+    pub nfc: bool,
 }
 
 /// The sampling that the model's publisher recommends.

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use rufous_checkpoint::GgufVocabulary;
 use serde_json::{Value, json};
 use tokenizers::Result;
-use tokenizers::models::bpe::{BpeConfig, Merges, Vocab};
+use tokenizers::models::bpe::BpeConfig;
 use tokenizers::vocab::AddedToken;
 
 use super::patterns::Splitting;
-use super::recipe::{Recipe, split_merge};
+use super::recipe::{Recipe, merges_by_score, split_merge};
 use super::{SPACE_MARK, Tokenizer};
 
 // Values of `tokenizer.ggml.token_type`.
@@ -18,13 +18,16 @@ const CONTROL: i32 = 3;
 const USER_DEFINED: i32 = 4;
 const UNUSED: i32 = 5;
 
+const PHI3_TAGS: [&str; 3] = ["<|assistant|>", "<|end|>", "<|placeholder1|>"];
+
 pub fn load(vocabulary: &GgufVocabulary) -> Result<Tokenizer> {
     let mut recipe = sort_tokens(vocabulary);
+    let listed_merges = || vocabulary.merges.iter().map(|merge| split_merge(merge)).collect::<Result<_>>();
     // What to do when the file does not say whether texts open with a BOS token.
     let adds_bos = match vocabulary.model.as_str() {
         "gpt2" => {
             let splitting = Splitting::named(vocabulary.pre.as_deref())?;
-            recipe.bpe.merges = vocabulary.merges.iter().map(|merge| split_merge(merge)).collect::<Result<_>>()?;
+            recipe.bpe.merges = listed_merges()?;
             recipe.bpe.ignore_merges = splitting.whole_words;
             recipe.pre_tokenizer = splitting.pre_tokenizer();
             splitting.adds_bos
@@ -33,8 +36,16 @@ pub fn load(vocabulary: &GgufVocabulary) -> Result<Tokenizer> {
             sentence_piece(vocabulary, &mut recipe)?;
             true
         }
+        "gemma4" => {
+            recipe.bpe.merges = listed_merges()?;
+            over_characters(vocabulary, vocabulary.add_space_prefix.unwrap_or(false), &mut recipe);
+            true
+        }
         other => return Err(format!("the tokenizer model `{other}` is not supported").into()),
     };
+    if vocabulary.nfc {
+        recipe.normalizer = json!({ "type": "Sequence", "normalizers": [{ "type": "NFC" }, recipe.normalizer] });
+    }
     Ok(Tokenizer { adds_bos, ..recipe.build()? })
 }
 
@@ -60,8 +71,21 @@ fn sentence_piece(vocabulary: &GgufVocabulary, recipe: &mut Recipe) -> Result<()
     if vocabulary.scores.len() != vocabulary.tokens.len() {
         return Err(format!("it has {} tokens but {} scores", vocabulary.tokens.len(), vocabulary.scores.len()).into());
     }
+    recipe.bpe.merges = merges_by_score(&recipe.bpe.vocab, |id| vocabulary.scores[id as usize]);
+    over_characters(vocabulary, vocabulary.add_space_prefix.unwrap_or(true), recipe);
+
+    // A GGUF has no place for the fact that Phi-3's tags swallow the white space after them.
+    if PHI3_TAGS.iter().all(|tag| recipe.added.values().any(|token| token.content == *tag)) {
+        for token in recipe.added.values_mut() {
+            token.rstrip = !matches!(&*token.content, "<unk>" | "<s>" | "<|endoftext|>");
+        }
+    }
+    Ok(())
+}
+
+/// Merges start from characters, with a mark for each space, and bytes stand in for those that are missing.
+fn over_characters(vocabulary: &GgufVocabulary, space_prefix: bool, recipe: &mut Recipe) {
     let bpe = &mut recipe.bpe;
-    bpe.merges = merges_by_score(&bpe.vocab, &vocabulary.scores);
     bpe.byte_fallback = true;
     if let Some((id, token)) = vocabulary.unknown.and_then(|id| Some((id, vocabulary.tokens.get(id as usize)?))) {
         bpe.vocab.insert(token.clone(), id);
@@ -69,21 +93,8 @@ fn sentence_piece(vocabulary: &GgufVocabulary, recipe: &mut Recipe) -> Result<()
     }
 
     let mut steps = vec![json!({ "type": "Replace", "pattern": { "String": " " }, "content": SPACE_MARK })];
-    if vocabulary.add_space_prefix.unwrap_or(true) {
+    if space_prefix {
         steps.push(json!({ "type": "Prepend", "prepend": SPACE_MARK }));
     }
     recipe.normalizer = json!({ "type": "Sequence", "normalizers": steps });
-    Ok(())
-}
-
-/// SentencePiece stores no merges: it joins whichever neighbours make the token with the best score.
-fn merges_by_score(vocab: &Vocab, scores: &[f32]) -> Merges {
-    let mut tokens: Vec<(&String, usize)> = vocab.iter().map(|(token, id)| (token, *id as usize)).collect();
-    tokens.sort_unstable_by(|(_, a), (_, b)| scores[*b].total_cmp(&scores[*a]).then(a.cmp(b)));
-    tokens
-        .into_iter()
-        .flat_map(|(token, _)| token.char_indices().skip(1).map(|(cut, _)| token.split_at(cut)))
-        .filter(|(left, right)| vocab.contains_key(*left) && vocab.contains_key(*right))
-        .map(|(left, right)| (left.into(), right.into()))
-        .collect()
 }

@@ -12,9 +12,6 @@ use tokenizers::vocab::AddedToken;
 use super::Tokenizer;
 use super::recipe::{Recipe, split_merge};
 
-/// The library sizes tables by the largest id, so a damaged one must not reach it.
-const ID_LIMIT: u32 = 1 << 22;
-
 #[derive(Deserialize)]
 struct File {
     #[serde(default)]
@@ -76,9 +73,6 @@ pub fn load(path: &Path) -> Result<Tokenizer> {
         serde_json::from_str(&rufous_checkpoint::read_text(path)?)?;
     if [&model.continuing_subword_prefix, &model.end_of_word_suffix].into_iter().flatten().any(|s| !s.is_empty()) {
         return Err("subword prefixes and suffixes are not supported".into());
-    }
-    if let Some((token, id)) = model.vocab.iter().find(|(_, id)| **id >= ID_LIMIT) {
-        return Err(format!("the token {token:?} has the impossible id {id}").into());
     }
 
     let mut bpe = BpeConfig::default();

@@ -1,29 +1,37 @@
-//! Byte-pair encoding, from a `tokenizer.json` or a GGUF's metadata.
+//! Byte-pair encoding, from a `tokenizer.json`, a `tiktoken.model` or a GGUF's metadata.
 
-mod escape;
+mod alphabet;
+mod controls;
 mod gguf;
 mod json;
 mod patterns;
 mod pieces;
 mod recipe;
+mod stops;
+mod tiktoken;
 
 use std::collections::HashMap;
+use std::ops::Range;
+use std::path::Path;
 
 use rufous_checkpoint::{SpecialToken, Text, TokenizerSource};
 use tokenizers::EncodeOptions;
 use tokenizers::vocab::AddedToken;
 
 use crate::Error;
-use escape::Escaper;
+use controls::Controls;
+pub(crate) use controls::{MARKER, unescape};
 
 /// SentencePiece's spelling of a space.
 const SPACE_MARK: &str = "▁";
 
 pub struct Tokenizer {
     pipeline: tokenizers::Tokenizer,
+    /// One more than the largest id.
+    size: u32,
     /// Tokens that are matched whole, ahead of byte-pair encoding.
     added: HashMap<u32, AddedToken>,
-    escaper: Escaper,
+    controls: Controls,
     byte_level: bool,
     bos: Option<u32>,
     eos: Option<u32>,
@@ -33,9 +41,15 @@ pub struct Tokenizer {
 
 impl Tokenizer {
     pub fn new(text: &Text) -> Result<Self, Error> {
+        let in_file = |path: &Path, error: tokenizers::Error| Error::TokenizerFile {
+            path: path.into(),
+            reason: error.to_string(),
+        };
         let mut tokenizer = match &text.tokenizer {
-            TokenizerSource::Json(path) => json::load(path)
-                .map_err(|error| Error::TokenizerFile { path: path.clone(), reason: error.to_string() })?,
+            TokenizerSource::Json(path) => json::load(path).map_err(|error| in_file(path, error))?,
+            TokenizerSource::Tiktoken { path, added } => {
+                tiktoken::load(path, added).map_err(|error| in_file(path, error))?
+            }
             TokenizerSource::Gguf(vocabulary) => {
                 gguf::load(vocabulary).map_err(|error| Error::GgufVocabulary(error.to_string()))?
             }
@@ -49,15 +63,13 @@ impl Tokenizer {
         tokenizer.bos = tokenizer.bos.or(bos);
         tokenizer.eos = eos;
         tokenizer.adds_bos = text.add_bos.unwrap_or(tokenizer.adds_bos);
-        tokenizer.stop_tokens = text.stop_tokens.iter().copied().chain(eos).collect();
-        tokenizer.stop_tokens.sort_unstable();
-        tokenizer.stop_tokens.dedup();
+        tokenizer.stop_tokens = stops::complete(text.stop_tokens.iter().copied().chain(eos), &tokenizer);
         Ok(tokenizer)
     }
 
     /// Encodes text in which the spelling of a control token is that token.
     pub fn encode_raw(&self, text: &str) -> Result<Vec<u32>, Error> {
-        self.encode_escaped(&escape::escape_markers(text))
+        self.encode_escaped(&controls::escape_markers(text))
     }
 
     /// Encodes text in which nothing is a control token.
@@ -74,13 +86,33 @@ impl Tokenizer {
         if cuts == 0 || text.len() <= limit {
             return Ok(None);
         }
-        let count = pieces::anywhere(text).map(|piece| Ok(self.encode_raw(piece)?.len())).sum::<Result<_, Error>>()?;
+        let count =
+            pieces::anywhere(text).map(|piece| Ok(self.encode_whole(piece)?.len())).sum::<Result<_, Error>>()?;
         Ok((count > limit + cuts * TOKENS_PER_CUT).then_some(count))
     }
 
     /// Hides the control tokens in `text` from [`Self::encode_escaped`].
     pub(crate) fn escape(&self, text: &str) -> String {
-        self.escaper.escape(text)
+        self.controls.escape(text)
+    }
+
+    /// Where `text` spells control tokens, and which.
+    pub(crate) fn controls_in(&self, text: &str) -> impl Iterator<Item = (Range<usize>, u32)> {
+        self.controls.find(text)
+    }
+
+    /// The control token with this spelling.
+    pub(crate) fn control(&self, spelling: &str) -> Option<u32> {
+        self.controls_in(spelling).find(|(range, _)| range.len() == spelling.len()).map(|(_, id)| id)
+    }
+
+    /// Whether a token is out of reach of what people write. Every special token is.
+    pub(crate) fn is_control(&self, id: u32) -> bool {
+        self.added.get(&id).is_some_and(recipe::is_control)
+    }
+
+    pub(crate) fn size(&self) -> u32 {
+        self.size
     }
 
     pub(crate) fn encode_escaped(&self, text: &str) -> Result<Vec<u32>, Error> {
@@ -137,7 +169,7 @@ impl Tokenizer {
         let is_added = added.is_some();
         let spelling = added.or_else(|| self.pipeline.id_to_token(id)).unwrap_or_default();
         if self.byte_level {
-            return if is_added { spelling.into_bytes() } else { spelling.chars().map(byte_of).collect() };
+            return if is_added { spelling.into_bytes() } else { spelling.chars().map(alphabet::byte_of).collect() };
         }
         match spelling.strip_prefix("<0x").and_then(|rest| u8::from_str_radix(rest.strip_suffix('>')?, 16).ok()) {
             Some(byte) => vec![byte],
@@ -147,7 +179,8 @@ impl Tokenizer {
 
     /// Whether encoding gives a text's first word a leading space, as SentencePiece does.
     pub fn adds_leading_space(&self) -> bool {
-        !self.byte_level
+        self.encode_whole("a")
+            .is_ok_and(|tokens| tokens.first().is_some_and(|id| self.token_bytes(*id).starts_with(b" ")))
     }
 
     /// The spellings of the first and last tokens, under the names that chat templates use.
@@ -156,14 +189,4 @@ impl Tokenizer {
             .into_iter()
             .filter_map(|(name, id)| Some((name, String::from_utf8_lossy(&self.token_bytes(id?)).into_owned())))
     }
-}
-
-/// Undoes GPT-2's alphabet, in which the 68 unprintable bytes are moved, in order, to U+0100 and up.
-fn byte_of(letter: char) -> u8 {
-    (match u32::from(letter) {
-        code @ 0x100..=0x120 => code - 0x100,
-        code @ 0x121..=0x142 => code - 0x121 + 0x7f,
-        0x143 => 0xad,
-        code => code,
-    }) as u8
 }

@@ -7,13 +7,16 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 use tokenizers::Result;
-use tokenizers::models::bpe::{BPE, BpeConfig};
+use tokenizers::models::bpe::{BPE, BpeConfig, Merges, Vocab};
 use tokenizers::normalizers::{NFC, NFKC, Prepend, Replace};
 use tokenizers::pipeline::{Model, Normalizer, NormalizerChain, PieceNormalizer, PostProcessor};
 use tokenizers::vocab::{AddedToken, AddedVocabulary};
 
 use super::Tokenizer;
-use super::escape::{Escaper, MARKER};
+use super::controls::{Controls, MARKER};
+
+/// Tables are sized by the largest id, so a damaged one must not reach them.
+const ID_LIMIT: u32 = 1 << 22;
 
 /// The steps around byte-pair encoding are in `tokenizer.json`'s format.
 pub struct Recipe {
@@ -27,6 +30,12 @@ pub struct Recipe {
 impl Recipe {
     pub fn build(self) -> Result<Tokenizer> {
         let Self { mut bpe, mut added, normalizer, pre_tokenizer, post_processor } = self;
+        let added_ids = added.iter().map(|(id, token)| (&token.content, id));
+        let (last, &last_id) =
+            bpe.vocab.iter().chain(added_ids).max_by_key(|(_, id)| **id).ok_or("it has no tokens")?;
+        if last_id >= ID_LIMIT {
+            return Err(format!("the token {last:?} has the impossible id {last_id}").into());
+        }
 
         let mut normalizers = vec![Normalizer::Replace(Replace::new(MARKER, "")?)];
         read_normalizers(&normalizer, &mut normalizers)?;
@@ -47,7 +56,8 @@ impl Recipe {
                 bpe.vocab.remove(&token.content);
             }
         }
-        let escaper = Escaper::new(added.values().filter(|token| is_control(token)).map(|token| &*token.content))?;
+        let controls = added.iter().filter(|(_, token)| is_control(token));
+        let controls = Controls::new(controls.map(|(id, token)| (&*token.content, *id)))?;
         let ids: HashMap<&str, u32> = added.iter().map(|(id, token)| (&*token.content, *id)).collect();
         let mut matcher = AddedVocabulary::new();
         let chain = NormalizerChain(&normalizers);
@@ -70,13 +80,22 @@ impl Recipe {
             None,
             None,
         );
-        let adds_bos = bos.is_some();
-        Ok(Tokenizer { pipeline, added, escaper, byte_level, bos, eos: None, adds_bos, stop_tokens: Vec::new() })
+        Ok(Tokenizer {
+            pipeline,
+            size: last_id + 1,
+            added,
+            controls,
+            byte_level,
+            bos,
+            eos: None,
+            adds_bos: bos.is_some(),
+            stop_tokens: Vec::new(),
+        })
     }
 }
 
 /// Tags such as `</think>` steer a model although they are not flagged as special. Runs of spaces do not.
-fn is_control(token: &AddedToken) -> bool {
+pub fn is_control(token: &AddedToken) -> bool {
     let is_tag = token.content.starts_with(['<', '[']) && token.content.ends_with(['>', ']']);
     !token.content.is_empty() && (token.special || is_tag)
 }
@@ -115,4 +134,16 @@ fn read_normalizers(config: &Value, normalizers: &mut Vec<Normalizer>) -> Result
 pub fn split_merge(merge: &str) -> Result<(String, String)> {
     let (left, right) = merge.split_once(' ').ok_or_else(|| format!("the merge {merge:?} is not a pair of tokens"))?;
     Ok((left.into(), right.into()))
+}
+
+/// SentencePiece and tiktoken store no merges: they join whichever neighbours make the token with the best score.
+pub fn merges_by_score(vocab: &Vocab, score: impl Fn(u32) -> f32) -> Merges {
+    let mut tokens: Vec<(&String, u32)> = vocab.iter().map(|(token, id)| (token, *id)).collect();
+    tokens.sort_unstable_by(|(_, a), (_, b)| score(*b).total_cmp(&score(*a)).then(a.cmp(b)));
+    tokens
+        .into_iter()
+        .flat_map(|(token, _)| token.char_indices().skip(1).map(|(cut, _)| token.split_at(cut)))
+        .filter(|(left, right)| vocab.contains_key(*left) && vocab.contains_key(*right))
+        .map(|(left, right)| (left.into(), right.into()))
+        .collect()
 }

@@ -38,6 +38,7 @@ fn read_tokenizer(tokenizer: &Settings, vocabulary: GgufVocabulary) -> Result<To
         model: tokenizer.require("model")?,
         pre: tokenizer.get("pre")?,
         add_space_prefix: tokenizer.get("add_space_prefix")?,
+        nfc: tokenizer.get("normalizer.nfc")?.unwrap_or(false),
         ..vocabulary
     }))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{SPECIAL_TOKENS, TEMPLATE, TEMPLATE_JSON, TOKENIZER, TOKENIZER_CONFIG};
+use super::{SPECIAL_TOKENS, TEMPLATE, TEMPLATE_JSON, TIKTOKEN, TOKENIZER, TOKENIZER_CONFIG};
 use crate::settings::Settings;
 use crate::text::{stop_tokens, token_id, top_k};
 use crate::{Error, SamplingDefaults, SpecialToken, Text, TokenizerSource, file};
@@ -21,7 +21,7 @@ pub(super) fn read(folder: &Path, model: &Settings, generation: &Settings) -> Re
         Ok(model.one_or_many(&format!("{key}_id"))?.into_iter().find_map(token_id).map(SpecialToken::Id))
     };
     Ok(Text {
-        tokenizer: find_tokenizer(folder)?,
+        tokenizer: find_tokenizer(folder, &tokenizer)?,
         chat_template: read_template(folder, &tokenizer)?,
         bos: special("bos")?,
         eos: special("eos")?,
@@ -32,14 +32,20 @@ pub(super) fn read(folder: &Path, model: &Settings, generation: &Settings) -> Re
     })
 }
 
-fn find_tokenizer(folder: &Path) -> Result<TokenizerSource, Error> {
-    let path = folder.join(TOKENIZER);
-    if !path.exists() {
+fn find_tokenizer(folder: &Path, settings: &Settings) -> Result<TokenizerSource, Error> {
+    let Some(path) = [TOKENIZER, TIKTOKEN].map(|name| folder.join(name)).into_iter().find(|path| path.exists()) else {
         return Ok(TokenizerSource::Missing);
-    }
+    };
     // Large tokenizers are kept in Git LFS, so this one may be only a pointer.
     file::open(&path)?;
-    Ok(TokenizerSource::Json(path))
+    if path.ends_with(TOKENIZER) {
+        return Ok(TokenizerSource::Json(path));
+    }
+    // The file does not say how to cut text into words: the class does, and only Kimi's is known.
+    match settings.require::<String>("tokenizer_class")?.as_str() {
+        "TikTokenTokenizer" => Ok(TokenizerSource::Tiktoken { path, added: settings.require("added_tokens_decoder")? }),
+        other => Err(settings.invalid("tokenizer_class", format!("`{other}` is not supported for {TIKTOKEN}"))),
+    }
 }
 
 /// A special token is written as its text, or as an object with the text under `content`.

@@ -9,9 +9,8 @@ use crate::product::can_unpack;
 pub fn check_support(decoder: &Decoder) -> Result<(), Error> {
     let unfit = |what: &str| Err(Error::GpuUnfit(format!("this model has {what}, which only the CPU can run")));
     let head = &decoder.head;
-    if !(is_plain(&head.norm, [head.output]) && head.cap.is_none() && decoder.ropes.len() == 1)
-        || !decoder.layers.iter().all(|layer| is_supported(decoder, layer))
-    {
+    let plain_ends = is_plain(&head.norm, [head.output]) && head.cap.is_none() && decoder.ropes.len() == 1;
+    if !plain_ends || !decoder.layers.iter().all(|layer| is_supported(decoder, layer)) {
         return unfit("blocks beyond those of Llama, Mixtral and GraniteMoE");
     }
     let parts = decoder.matrices.iter().chain(decoder.experts.iter().flat_map(|bank| &bank[0]));

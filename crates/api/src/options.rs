@@ -19,6 +19,8 @@ pub struct Options {
     pub chat_template: Option<String>,
     /// Where Rufous keeps its own caches; `None` stores nothing. By default, [`default_home`].
     pub home: Option<PathBuf>,
+    /// The most bytes of computed prompts to keep in `home`, for all models together; 0 keeps none. By default, 10 GiB.
+    pub prefix_cache: Option<u64>,
 }
 
 impl Default for Options {
@@ -32,13 +34,15 @@ impl Default for Options {
             device: Device::default(),
             chat_template: None,
             home: default_home(),
+            prefix_cache: None,
         }
     }
 }
 
 impl From<Options> for rufous_engine::Options {
-    fn from(Options { ram, vram, threads, context, kv_format, device, home, chat_template: _ }: Options) -> Self {
-        Self { ram, vram, threads, context, kv_format, device, home }
+    fn from(options: Options) -> Self {
+        let Options { ram, vram, threads, context, kv_format, device, home, prefix_cache, chat_template: _ } = options;
+        Self { ram, vram, threads, context, kv_format, device, home, prefix_cache }
     }
 }
 

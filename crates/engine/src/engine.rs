@@ -11,21 +11,25 @@ use rufous_checkpoint::Checkpoint;
 use rufous_model::{Decoder, Profile};
 use rufous_store::system;
 
+use crate::disk::Disk;
 use crate::scheduler::Scheduler;
 use crate::sequence::Sequence;
 use crate::status::SharedStatus;
-use crate::{Error, Generation, Options, Plan, Request, Status, device, pressure};
-
-/// The most requests that may be running or waiting. One more is refused with [`Error::QueueFull`].
-pub const MOST_REQUESTS: usize = 128;
+use crate::{Canceller, Error, Generation, Options, Plan, Request, Status, device, pressure};
 
 /// How often the hot set is saved between requests, in case the process is killed.
 const SAVE_INTERVAL: Duration = Duration::from_secs(60);
 
+/// How long the idle engine waits for the disk before it looks for requests again.
+const SAVING_PATIENCE: Duration = Duration::from_millis(2);
+
 #[allow(clippy::large_enum_variant)]
 enum Command {
     Submit(Sequence),
+    /// The system now lacks this much of the budget.
     YieldMemory(u64),
+    /// The caller has taken this much more of it, for good.
+    SetAside(u64),
     Profile(flume::Sender<Profile>),
     Stop,
 }
@@ -37,6 +41,7 @@ pub struct Engine {
     commands: flume::Sender<Command>,
     ready: Arc<AtomicBool>,
     status: SharedStatus,
+    stopper: Canceller,
     thread: Option<JoinHandle<()>>,
     /// The memory watcher ends when this is dropped.
     _watching: flume::Sender<()>,
@@ -48,17 +53,19 @@ impl Engine {
         let decoder = Arc::new(Decoder::open(checkpoint)?);
         let (plan, backend) = device::start(&decoder, &options)?;
         let (vocabulary, ready) = (decoder.vocabulary(), Arc::new(AtomicBool::new(false)));
+        let status = SharedStatus::default();
+        let disk = Disk::open(checkpoint, &options, &plan, backend.page_bytes(), &status)?;
         let hot_set = options.home.map(|home| hot_set_path(&home, checkpoint));
         let ((commands, inbox), (watching, watch_ended)) = (flume::unbounded(), flume::bounded(0));
 
-        let (scheduler, warmed) = (Scheduler::new(decoder, backend), Arc::clone(&ready));
-        let status = scheduler.status.clone();
+        let (scheduler, warmed) = (Scheduler::new(decoder, backend, disk, status.clone()), Arc::clone(&ready));
+        let stopper = scheduler.stopper.clone();
         let thread = spawn("rufous-engine", move || serve(scheduler, &inbox, hot_set.as_deref(), &warmed))?;
         let (budget, outbox) = (plan.budget, commands.clone());
         spawn("rufous-memory", move || {
             pressure::watch(budget, &watch_ended, |bytes| _ = outbox.send(Command::YieldMemory(bytes)));
         })?;
-        Ok(Self { plan, vocabulary, commands, ready, status, thread: Some(thread), _watching: watching })
+        Ok(Self { plan, vocabulary, commands, ready, status, stopper, thread: Some(thread), _watching: watching })
     }
 
     pub fn plan(&self) -> &Plan {
@@ -73,6 +80,12 @@ impl Engine {
     pub fn status(&self) -> Status {
         let status = *self.status.lock();
         Status { memory: system::process_memory(), peak_memory: system::peak_memory(), ..status }
+    }
+
+    /// Leaves `bytes` more of the budget to the caller, for good, as far as evicting experts and prefixes allows.
+    pub fn set_aside(&self, bytes: u64) {
+        // An engine that has stopped holds no memory.
+        let _ = self.commands.send(Command::SetAside(bytes));
     }
 
     /// Where the time has gone since the model was opened.
@@ -95,25 +108,22 @@ impl Engine {
         }
         request.sampling.validate().map_err(Error::InvalidRequest)?;
         let (sequence, generation) = Sequence::new(request, context);
-        let mut status = self.status.lock();
-        if status.running + status.waiting >= MOST_REQUESTS {
-            return Err(Error::QueueFull);
-        }
+        self.status.enter()?;
         self.commands.send(Command::Submit(sequence)).map_err(|_| Error::Stopped)?;
-        status.waiting += 1;
         Ok(generation)
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
+        self.stopper.cancel();
         // Either fails only if the thread has panicked, which it has reported itself.
         let _ = self.commands.send(Command::Stop);
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Error> {
+pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Error> {
     Ok(thread::Builder::new().name(name.into()).spawn(work).map_err(rufous_store::Error::refused("a thread"))?)
 }
 
@@ -126,14 +136,15 @@ fn hot_set_path(home: &Path, checkpoint: &Checkpoint) -> PathBuf {
 
 fn serve(mut scheduler: Scheduler, inbox: &flume::Receiver<Command>, hot_set: Option<&Path>, ready: &AtomicBool) {
     let save = |scheduler: &Scheduler| {
-        if let Some((path, Err(error))) = hot_set.map(|path| (path, scheduler.backend.save_hot_set(path))) {
+        if let Some((path, Err(error))) = hot_set.map(|path| (path, scheduler.pool.backend.save_hot_set(path))) {
             tracing::warn!("cannot save {}: {error}; the next start will be colder", path.display());
         }
     };
-    scheduler.backend.start_warming(hot_set);
+    scheduler.pool.backend.start_warming(hot_set);
     let (mut warming, mut used, mut saved) = (true, false, Instant::now());
+    let (mut shortfall, mut set_aside) = (0, 0);
     loop {
-        let resting = scheduler.is_idle() && !warming;
+        let resting = scheduler.is_idle() && !warming && !scheduler.pool.has_unsaved();
         if resting && used && saved.elapsed() > SAVE_INTERVAL {
             save(&scheduler);
             (used, saved) = (false, Instant::now());
@@ -143,12 +154,21 @@ fn serve(mut scheduler: Scheduler, inbox: &flume::Receiver<Command>, hot_set: Op
                 scheduler.enqueue(sequence);
                 used = true;
             }
-            Some(Command::YieldMemory(bytes)) => scheduler.backend.yield_memory(bytes as usize),
-            Some(Command::Profile(reply)) => _ = reply.send(scheduler.backend.profile()),
+            Some(Command::YieldMemory(bytes)) => {
+                shortfall = bytes;
+                scheduler.yield_memory((shortfall + set_aside) as usize);
+            }
+            Some(Command::SetAside(bytes)) => {
+                set_aside += bytes;
+                scheduler.yield_memory((shortfall + set_aside) as usize);
+            }
+            Some(Command::Profile(reply)) => _ = reply.send(scheduler.pool.backend.profile()),
             Some(Command::Stop) => break,
+            None if scheduler.is_idle() && scheduler.pool.has_unsaved() => scheduler.pool.save(SAVING_PATIENCE),
             None if scheduler.is_idle() => {
                 // What could not be warmed is read on demand, and the request that needs it hears of any failure.
-                warming = scheduler.backend.warm().unwrap_or(false);
+                warming = scheduler.pool.backend.warm().unwrap_or(false);
+                scheduler.report();
                 ready.fetch_or(!warming, Relaxed);
             }
             None => scheduler.step(),
@@ -157,4 +177,5 @@ fn serve(mut scheduler: Scheduler, inbox: &flume::Receiver<Command>, hot_set: Op
     if used {
         save(&scheduler);
     }
+    scheduler.stop();
 }

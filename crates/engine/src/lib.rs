@@ -1,23 +1,26 @@
-//! Tokens in, tokens out: the plan, the scheduler and the sampler.
+//! Tokens in, tokens out: the plan, the scheduler, the prefix cache and the sampler.
 
 mod constraint;
 mod device;
+mod disk;
 mod engine;
 mod error;
 mod generation;
+mod key;
 mod limits;
-mod pages;
 mod plan;
+mod pool;
 mod pressure;
 mod request;
 mod sampler;
 mod scheduler;
 mod sequence;
+mod snapshots;
 mod status;
 mod tuning;
 
 pub use constraint::Constraint;
-pub use engine::{Engine, MOST_REQUESTS};
+pub use engine::Engine;
 pub use error::Error;
 pub use generation::{Canceller, Generation};
 pub use limits::{Limits, TokenCost};
@@ -26,5 +29,5 @@ pub use request::{Event, Finish, Request, Summary, Token};
 pub use rufous_kernels::KvFormat;
 pub use rufous_model::{Cost, Operator, Profile};
 pub use sampler::Sampling;
-pub use status::Status;
+pub use status::{MOST_REQUESTS, Status};
 pub use tuning::{Trial, Tuning};

@@ -43,6 +43,8 @@ pub struct Options {
     pub device: Device,
     /// Where Rufous keeps its own caches. With `None` it keeps nothing.
     pub home: Option<PathBuf>,
+    /// The most bytes of prompts to keep there; 0 keeps none.
+    pub prefix_cache: Option<u64>,
 }
 
 /// What the options came to.

@@ -35,7 +35,8 @@ pub struct Token {
 /// A request's events end with exactly one `Finished` or `Failed`.
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// Progress through the prompt, in tokens.
+    /// Progress through the prompt, in tokens. The first event of a request that runs is one of these, with the tokens
+    /// that came from the prefix cache.
     Prefill {
         done: usize,
         total: usize,

@@ -1,40 +1,44 @@
 //! The engine's end of a request.
 
+use std::collections::VecDeque;
 use std::time::Instant;
 
-use rufous_kernels::PAGE_TOKENS;
 use rufous_store::{Statistics, system};
 
+use crate::pool::{Holding, Pool};
 use crate::sampler::{Sampler, log_sum_exp};
+use crate::snapshots::Snapshots;
 use crate::status::SharedStatus;
 use crate::{Canceller, Error, Event, Finish, Generation, Request, Summary, Token, constraint};
 
+/// With more tokens than this to compute, an answer takes its turn like a prompt.
+const MOST_ANSWER_ROWS: usize = 16;
+
 pub(crate) struct Sequence {
     /// Its prompt has moved to `tokens`.
-    request: Request,
+    pub request: Request,
     pub tokens: Vec<u32>,
-    prompt_len: usize,
+    pub prompt_len: usize,
     /// The length at which it ends.
-    limit: usize,
-    /// How many of the tokens have their keys and values in `pages`.
-    pub computed: usize,
-    pub pages: Vec<u32>,
+    pub limit: usize,
+    pub holding: Holding,
+    pub snapshots: Snapshots,
+    /// False once a file of the prefix cache has failed it.
+    pub trusts_disk: bool,
     /// The first token that has yet to be scored or generated. Logits are wanted from the position before it on.
     next_output: usize,
+    /// What the constraint has forced, and has yet to be added.
+    forced: VecDeque<u32>,
     /// The rows and output rows that it has in the current batch.
     pub rows: usize,
     pub outputs: usize,
     pub end: Option<Result<Finish, Error>>,
-    events: flume::Sender<Event>,
+    /// `None` after the last event.
+    events: Option<flume::Sender<Event>>,
     canceller: Canceller,
-    admission: Option<Admission>,
+    admission: Option<(Instant, Statistics)>,
+    cached_tokens: Option<usize>,
     first_token: Option<Instant>,
-}
-
-struct Admission {
-    time: Instant,
-    cached_tokens: usize,
-    store: Statistics,
 }
 
 impl Sequence {
@@ -46,18 +50,21 @@ impl Sequence {
         tokens.reserve_exact(limit - prompt_len);
         let sequence = Self {
             next_output: request.score_from.map_or(prompt_len, |first| first.clamp(1, prompt_len)),
-            pages: Vec::with_capacity(limit.div_ceil(PAGE_TOKENS)),
             canceller: canceller.clone(),
             request,
             tokens,
             prompt_len,
             limit,
-            computed: 0,
+            holding: Holding::default(),
+            snapshots: Snapshots::default(),
+            trusts_disk: true,
+            forced: VecDeque::new(),
             rows: 0,
             outputs: 0,
             end: None,
-            events,
+            events: Some(events),
             admission: None,
+            cached_tokens: None,
             first_token: None,
         };
         (sequence, Generation::new(receiver, canceller))
@@ -67,109 +74,163 @@ impl Sequence {
         self.canceller.is_cancelled()
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.end.is_some() || self.is_cancelled()
+    }
+
     /// The tokens whose logits nobody wants, which may therefore come from the cache.
     pub fn reusable(&self) -> &[u32] {
         &self.tokens[..self.next_output - 1]
     }
 
-    pub fn admit(&mut self, cached_tokens: usize, store: Statistics) {
-        self.computed = cached_tokens;
-        self.admission.get_or_insert(Admission { time: Instant::now(), cached_tokens, store });
+    /// Starts its clock, unless it is coming back from being parked.
+    pub fn admit(&mut self, store: Statistics) {
+        self.admission.get_or_insert((Instant::now(), store));
+    }
+
+    /// Reports what it has from the cache, the first time that it has all of that.
+    pub fn report_cached(&mut self) {
+        if self.cached_tokens.is_none() {
+            self.cached_tokens = Some(self.holding.computed);
+            self.send(Event::Prefill { done: self.holding.computed, total: self.prompt_len });
+        }
+    }
+
+    /// Lets other requests use what it has computed.
+    pub fn share(&mut self, with_snapshot: bool, pool: &mut Pool) {
+        if with_snapshot && !self.holding.state.is_empty() && pool.snapshot(&self.tokens, &self.holding) {
+            self.snapshots.last = self.holding.computed;
+        }
+        pool.publish(&self.tokens, self.prompt_len, &self.holding);
+    }
+
+    /// Whether abandoning a pass would also lose earlier ones.
+    pub fn has_state_to_lose(&self) -> bool {
+        !self.holding.state.is_empty() && self.holding.computed > self.snapshots.last
     }
 
     pub fn pending(&self) -> usize {
-        self.tokens.len() - self.computed
+        self.tokens.len() - self.holding.computed
     }
 
-    /// Takes `rows` rows of the next batch.
-    pub fn schedule(&mut self, rows: usize) {
-        (self.rows, self.outputs) = (rows, (self.computed + rows + 1).saturating_sub(self.next_output).min(rows));
+    /// Whether someone is waiting for its next token, which one step can give.
+    pub fn is_answering(&self) -> bool {
+        self.first_token.is_some() && self.pending() <= MOST_ANSWER_ROWS && !self.holding.is_loading()
+    }
+
+    /// Counts the output rows among its rows.
+    pub fn count_outputs(&mut self) {
+        self.outputs = (self.holding.computed + self.rows + 1).saturating_sub(self.next_output).min(self.rows);
     }
 
     /// Reports progress through the prompt when `share` of the current batch is done.
     pub fn report_prefill(&self, share: f32) {
-        if self.rows > 1 && self.computed < self.prompt_len {
-            let done = self.computed + (self.rows as f32 * share) as usize;
-            self.send(Event::Prefill { done: done.min(self.prompt_len), total: self.prompt_len });
+        if self.rows > 1 && self.first_token.is_none() {
+            let done = self.holding.computed + (self.rows as f32 * share) as usize;
+            self.send(Event::Prefill { done, total: self.prompt_len });
         }
     }
 
     /// Scores or generates the next token from the logits of the position before it.
     pub fn take_logits(&mut self, logits: &mut [f32], sampler: &mut Sampler) {
-        let index = self.next_output;
-        self.next_output += 1;
         // A NaN in the residual stream reaches every logit.
         if logits[0].is_nan() {
             self.end = Some(Err(Error::NotANumber));
-        } else if index < self.prompt_len {
-            self.send(Event::Scored(scored(self.tokens[index], logits, self.request.logprobs.unwrap_or(0), sampler)));
-        } else if index < self.limit {
-            if let Err(reason) = self.generate(logits, sampler) {
-                self.end = Some(Err(Error::Constraint(reason)));
-            }
-        }
-        if self.next_output > self.prompt_len && self.tokens.len() >= self.limit {
-            self.end.get_or_insert(Ok(Finish::Length));
+        } else if self.next_output < self.prompt_len {
+            let alternatives = self.request.logprobs.unwrap_or(0);
+            self.send(Event::Scored(scored(self.tokens[self.next_output], logits, alternatives, sampler)));
+            self.next_output += 1;
+        } else if self.next_output == self.limit {
+            self.end = Some(Ok(Finish::Length));
+        } else if let Err(reason) = self.generate(logits, sampler) {
+            self.end = Some(Err(Error::Constraint(reason)));
         }
     }
 
     fn generate(&mut self, logits: &mut [f32], sampler: &mut Sampler) -> Result<(), String> {
-        // Penalties change the logits, and log-probabilities are the model's own.
+        // Penalties and masks change the logits, and log-probabilities are the model's own.
         let reported = self.request.logprobs.map(|alternatives| (logits.to_vec(), alternatives));
-        if let Some(mask) = self.request.constraint.as_mut().map_or(Ok(None), |constraint| constraint.mask())? {
-            constraint::apply(mask, logits);
+        let forced = self.forced.pop_front();
+        let id = forced.map_or_else(|| self.sample(logits, sampler), Ok)?;
+        self.add(match reported {
+            Some((logits, alternatives)) => scored(id, &logits, alternatives, sampler),
+            None => unscored(id),
+        })?;
+        if let (None, None, Some(constraint)) = (forced, &self.end, &mut self.request.constraint) {
+            self.forced = constraint.forced_tokens().into();
+            self.forced.truncate(self.forced.iter().take_while(|&&id| (id as usize) < logits.len()).count());
         }
+        // Only their log-probabilities would need a step for each.
+        while self.request.logprobs.is_none()
+            && self.end.is_none()
+            && let Some(id) = self.forced.pop_front()
+        {
+            self.add(unscored(id))?;
+        }
+        Ok(())
+    }
+
+    fn sample(&mut self, logits: &mut [f32], sampler: &mut Sampler) -> Result<u32, String> {
+        let mask = self.request.constraint.as_mut().map_or(Ok(None), |constraint| constraint.mask())?;
+        mask.inspect(|mask| constraint::apply(mask, logits));
         let id = sampler.sample(logits, &self.request.sampling, &self.tokens, self.prompt_len);
+        if mask.is_some() && logits[id as usize] == f32::NEG_INFINITY {
+            Err("it allows no token".into())
+        } else {
+            Ok(id)
+        }
+    }
+
+    fn add(&mut self, token: Token) -> Result<(), String> {
+        let id = token.id;
         self.tokens.push(id);
+        self.next_output += 1;
         self.first_token.get_or_insert_with(Instant::now);
         if self.request.stop_tokens.contains(&id) {
             self.end = Some(Ok(Finish::StopToken));
             return Ok(());
         }
-        self.send(Event::Generated(match reported {
-            Some((logits, alternatives)) => scored(id, &logits, alternatives, sampler),
-            None => Token { id, logprob: None, alternatives: Vec::new() },
-        }));
+        self.send(Event::Generated(token));
+        if self.tokens.len() == self.limit {
+            self.end = Some(Ok(Finish::Length));
+        }
         self.request.constraint.as_mut().map_or(Ok(()), |constraint| constraint.advance(id))
     }
 
-    /// Sends the last event.
-    pub fn finish(&self, end: Result<Finish, Error>, store: Statistics, status: &SharedStatus) {
+    /// Sends the last event, unless that has been done.
+    pub fn finish(&mut self, store: Statistics, status: &SharedStatus) {
+        if self.events.is_none() {
+            return;
+        }
         let now = Instant::now();
-        let never_admitted = Admission { time: now, cached_tokens: 0, store };
-        let (admission, first_token) =
-            (self.admission.as_ref().unwrap_or(&never_admitted), self.first_token.unwrap_or(now));
-        let summary = |finish| Summary {
-            finish,
+        let ((admitted, before), first_token) =
+            (self.admission.unwrap_or((now, store)), self.first_token.unwrap_or(now));
+        let end = self.end.clone().unwrap_or(Ok(Finish::Cancelled));
+        let summary = Summary {
+            finish: *end.as_ref().unwrap_or(&Finish::Cancelled),
             prompt_tokens: self.prompt_len,
-            cached_tokens: admission.cached_tokens,
+            cached_tokens: self.cached_tokens.unwrap_or(0),
             generated_tokens: self.tokens.len() - self.prompt_len,
-            prefill_time: first_token - admission.time,
+            prefill_time: first_token - admitted,
             decode_time: now - first_token,
-            expert_hits: store.hits - admission.store.hits,
-            expert_misses: store.misses - admission.store.misses,
-            bytes_read: store.bytes_read - admission.store.bytes_read,
+            expert_hits: store.hits - before.hits,
+            expert_misses: store.misses - before.misses,
+            bytes_read: store.bytes_read - before.bytes_read,
             peak_memory: system::peak_memory(),
         };
-        {
-            let mut status = status.lock();
-            match self.computed > 0 && status.running > 0 {
-                true => status.running -= 1,
-                false => status.waiting = status.waiting.saturating_sub(1),
-            }
-            status.requests += 1;
-            status.failures += u64::from(end.is_err());
-            status.prompt_tokens += self.prompt_len as u64;
-            status.cached_tokens += admission.cached_tokens as u64;
-            status.generated_tokens += (self.tokens.len() - self.prompt_len) as u64;
-        }
-        self.send(end.map(summary).map_or_else(Event::Failed, Event::Finished));
+        status.leave(&summary, end.is_err());
+        self.send(end.map_or_else(Event::Failed, |_| Event::Finished(summary)));
+        self.events = None;
     }
 
     fn send(&self, event: Event) {
         // A caller that has gone has also cancelled.
-        let _ = self.events.send(event);
+        let _ = self.events.as_ref().map(|events| events.send(event));
     }
+}
+
+fn unscored(id: u32) -> Token {
+    Token { id, logprob: None, alternatives: Vec::new() }
 }
 
 fn scored(id: u32, logits: &[f32], alternatives: usize, sampler: &mut Sampler) -> Token {

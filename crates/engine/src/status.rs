@@ -4,6 +4,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
 
+use crate::{Error, Summary};
+
+/// The most requests that may be running or waiting. One more is refused with [`Error::QueueFull`].
+pub const MOST_REQUESTS: usize = 128;
+
 /// The state after the latest step. Totals are since the model was opened.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Status {
@@ -42,5 +47,26 @@ pub(crate) struct SharedStatus(Arc<Mutex<Status>>);
 impl SharedStatus {
     pub fn lock(&self) -> MutexGuard<'_, Status> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Counts a new request, if there is room for it.
+    pub fn enter(&self) -> Result<(), Error> {
+        let mut status = self.lock();
+        if status.running + status.waiting >= MOST_REQUESTS {
+            return Err(Error::QueueFull);
+        }
+        status.waiting += 1;
+        Ok(())
+    }
+
+    pub fn leave(&self, summary: &Summary, failed: bool) {
+        let status = &mut *self.lock();
+        // Only the sum matters here: the scheduler's next report divides it again.
+        *(if status.waiting > 0 { &mut status.waiting } else { &mut status.running }) -= 1;
+        status.requests += 1;
+        status.failures += u64::from(failed);
+        status.prompt_tokens += summary.prompt_tokens as u64;
+        status.cached_tokens += summary.cached_tokens as u64;
+        status.generated_tokens += summary.generated_tokens as u64;
     }
 }

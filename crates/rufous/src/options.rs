@@ -53,6 +53,9 @@ pub struct ModelOptions {
     #[arg(long, value_name = "FORMAT", default_value = "f16",
           value_parser = one_of(&[("f16", KvFormat::F16), ("int8", KvFormat::Int8), ("f32", KvFormat::F32)]))]
     kv_format: KvFormat,
+    /// The most disk space for prompts that are saved to be reused, or `off` [default: 10G]
+    #[arg(long, value_name = "SIZE", env = "RUFOUS_PREFIX_CACHE", value_parser = parse_size_or_off)]
+    pub prefix_cache: Option<u64>,
     /// A Jinja chat template to use instead of the model's
     #[arg(long, value_name = "FILE")]
     chat_template: Option<PathBuf>,
@@ -80,6 +83,7 @@ impl ModelOptions {
             context: self.context.map(usize::from),
             kv_format: self.kv_format,
             device: self.device,
+            prefix_cache: self.prefix_cache,
             chat_template: self.chat_template.as_deref().map(input::read).transpose()?,
             ..Options::default()
         };
@@ -172,6 +176,14 @@ fn parse_size(text: &str) -> Result<u64, &'static str> {
     };
     let bytes = number.trim().parse::<f64>().map_err(|_| EXPECTED)? * (1u64 << shift) as f64;
     if (1.0..i64::MAX as f64).contains(&bytes) { Ok(bytes as u64) } else { Err(EXPECTED) }
+}
+
+fn parse_size_or_off(text: &str) -> Result<u64, &'static str> {
+    if matches!(text, "off" | "0") {
+        Ok(0)
+    } else {
+        parse_size(text).map_err(|_| "expected a size such as 20G, or off")
+    }
 }
 
 #[cfg(test)]

@@ -30,6 +30,7 @@ impl Perplexity {
     pub fn execute(mut self) -> Result<()> {
         let context = self.model.context.get_or_insert(DEFAULT_CONTEXT).get();
         let text = input::read_prompt(&self.file)?;
+        self.model.prefix_cache = Some(0);
         let model = self.model.open()?;
         let mut perplexity = model.perplexity(&text, context)?;
         let chunks = perplexity.windows().min(self.chunks.map_or(usize::MAX, usize::from));

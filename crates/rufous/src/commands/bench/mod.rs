@@ -44,7 +44,8 @@ struct Phase {
 }
 
 impl Bench {
-    pub fn execute(self) -> Result<()> {
+    pub fn execute(mut self) -> Result<()> {
+        self.model.prefix_cache = Some(0);
         let (path, options) = self.model.resolve()?;
         let (limits, cost) = measure::limits(&path, options.clone())?;
         let phases = if self.machine_only { Vec::new() } else { self.run(&Model::open(path, options)?)?.into() };

@@ -1,0 +1,75 @@
+//! Everything but the tokens that decides the bits of a page.
+
+use std::fs::{self, File};
+use std::hash::{Hash, Hasher};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::time::SystemTime;
+
+use rufous_checkpoint::Checkpoint;
+use rufous_kernels::InstructionSet;
+
+use super::record::MAGIC;
+use crate::key::Key;
+use crate::{Options, Plan};
+
+/// Blocks sampled from the weights, shared between their files.
+const SAMPLES: usize = 16;
+const SAMPLE_BYTES: u64 = 4096;
+
+#[derive(Clone, Copy)]
+pub(super) struct Identity {
+    /// What the user chose: the model's path and how to run it.
+    choice: Key,
+    /// That, with the weights that are there now and the program that is running.
+    pub contents: Key,
+}
+
+impl Identity {
+    pub fn of(checkpoint: &Checkpoint, options: &Options, plan: &Plan) -> io::Result<Self> {
+        let paths = checkpoint.files.iter().map(fs::canonicalize).collect::<io::Result<Vec<_>>>()?;
+        let choice = (paths, options.kv_format, &plan.gpu, InstructionSet::best().name());
+        let choice = Key::default().then(format!("{choice:?}").as_bytes());
+
+        let program = (MAGIC, env!("CARGO_PKG_VERSION"), std::env::current_exe().and_then(|path| stamp(&path))?);
+        let samples = SAMPLES.div_ceil(checkpoint.files.len().max(1)) as u64;
+        let describe = |path: &Path| Ok((stamp(path)?, sample(path, samples)?));
+        let files = checkpoint.files.iter().map(|path| describe(path)).collect::<io::Result<Vec<_>>>()?;
+        let contents = (program, files, &checkpoint.config, index(checkpoint));
+        Ok(Self { choice, contents: choice.then(format!("{contents:?}").as_bytes()) })
+    }
+
+    pub fn folder_name(&self) -> String {
+        format!("{}-{}", self.choice, self.contents)
+    }
+
+    /// Whether a folder was made for the same choice, by another build or from other weights.
+    pub fn supersedes(&self, folder_name: &str) -> bool {
+        folder_name.starts_with(&self.choice.to_string()) && folder_name != self.folder_name()
+    }
+}
+
+fn stamp(path: &Path) -> io::Result<(u64, SystemTime)> {
+    let metadata = fs::metadata(path)?;
+    Ok((metadata.len(), metadata.modified()?))
+}
+
+/// A checksum of `count` blocks spread evenly through a file.
+fn sample(path: &Path, count: u64) -> io::Result<u32> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    let stride = file.metadata()?.len() / count;
+    for index in 0..count {
+        file.seek(SeekFrom::Start(index * stride + stride / 2))?;
+        (&file).take(SAMPLE_BYTES).read_to_end(&mut bytes)?;
+    }
+    Ok(crc32fast::hash(&bytes))
+}
+
+/// A checksum of where each tensor is, and its form.
+fn index(checkpoint: &Checkpoint) -> u64 {
+    let mut hasher = crc32fast::Hasher::new();
+    for (name, tensor) in &checkpoint.tensors {
+        (name, tensor.file, tensor.offset, tensor.format(), tensor.bytes(), &tensor.shape).hash(&mut hasher);
+    }
+    hasher.finish()
+}

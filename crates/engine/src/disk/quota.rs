@@ -1,0 +1,107 @@
+//! Keeping the files of all models within their size, least recently used out first.
+
+use std::fs::{self, DirEntry};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::key::Key;
+use crate::status::SharedStatus;
+
+/// A smaller file counts as this large, which bounds their number.
+const LEAST_FILE_BYTES: u64 = 256 << 10;
+
+/// Eviction frees one part in this many of the size. After as much is written, other processes' files are counted again.
+const SLACK: u64 = 16;
+
+struct Entry {
+    used: SystemTime,
+    bytes: u64,
+    path: PathBuf,
+}
+
+pub(super) struct Quota {
+    folder: PathBuf,
+    size: u64,
+    /// What the latest survey left, and what has been admitted since.
+    surveyed: u64,
+    added: u64,
+    status: SharedStatus,
+}
+
+/// The folders in `folder` that are named by keys. Links are not followed, so nothing else can be deleted.
+fn folders_in(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().filter(|entry| {
+        let is_ours = entry.file_name().to_string_lossy().split('-').all(|part| Key::parse(part).is_some());
+        is_ours && entry.file_type().is_ok_and(|kind| kind.is_dir())
+    })
+}
+
+impl Quota {
+    pub fn new(folder: PathBuf, size: u64, status: SharedStatus) -> Self {
+        Self { folder, size, surveyed: 0, added: 0, status }
+    }
+
+    /// Deletes the models' folders whose names are stale, and whatever is over the size.
+    pub fn start(&mut self, is_stale: impl Fn(&str) -> bool) {
+        for stale in folders_in(&self.folder).filter(|entry| is_stale(&entry.file_name().to_string_lossy())) {
+            // What stays is evicted in its turn.
+            let _ = fs::remove_dir_all(stale.path());
+        }
+        self.survey(0, SystemTime::now());
+    }
+
+    /// Makes room for a file, if it can be made from files that were last used before it.
+    pub fn admit(&mut self, bytes: u64, used: SystemTime) -> bool {
+        let bytes = bytes.max(LEAST_FILE_BYTES);
+        if bytes <= self.limit() && (self.total() + bytes > self.limit() || self.added > self.size / SLACK) {
+            self.survey(bytes, used);
+        }
+        let fits = self.total() + bytes <= self.limit();
+        if fits {
+            self.added += bytes;
+            self.report();
+        }
+        fits
+    }
+
+    fn total(&self) -> u64 {
+        self.surveyed + self.added
+    }
+
+    fn report(&self) {
+        self.status.lock().cache_disk_bytes = self.total();
+    }
+
+    /// The cache also leaves as much of the disk free as it takes.
+    fn limit(&self) -> u64 {
+        let free = self.folder.ancestors().find_map(|folder| fs4::available_space(folder).ok());
+        free.map_or(self.size, |free| self.size.min(free.midpoint(self.total())))
+    }
+
+    /// Counts the files and, unless `wanted` more bytes fit, evicts among those last used before `before`.
+    fn survey(&mut self, wanted: u64, before: SystemTime) {
+        let folders = folders_in(&self.folder).flat_map(|model| folders_in(&model.path()));
+        let entries = folders.flat_map(|folder| fs::read_dir(folder.path()).into_iter().flatten().flatten());
+        let describe = |entry: DirEntry| {
+            let metadata = entry.metadata().ok()?;
+            // A time in the future, from a clock that was wrong, would keep a file for ever.
+            let used = metadata.modified().ok().filter(|&used| used <= SystemTime::now());
+            let bytes = metadata.len().max(LEAST_FILE_BYTES);
+            Some(Entry { used: used.unwrap_or(SystemTime::UNIX_EPOCH), bytes, path: entry.path() })
+        };
+        let mut files: Vec<_> = entries.filter_map(describe).collect();
+        (self.surveyed, self.added) = (files.iter().map(|file| file.bytes).sum(), 0);
+        let limit = self.limit();
+        if self.surveyed + wanted > limit {
+            files.sort_unstable_by_key(|file| file.used);
+            for file in files.iter().take_while(|file| file.used < before) {
+                if self.surveyed + wanted > limit - limit / SLACK && fs::remove_file(&file.path).is_ok() {
+                    self.surveyed -= file.bytes;
+                    // Its folder and its model's go too, if that leaves them empty.
+                    let _ = file.path.ancestors().skip(1).take(2).try_for_each(fs::remove_dir);
+                }
+            }
+        }
+        self.report();
+    }
+}

@@ -1,0 +1,261 @@
+//! The pool of KV pages, shared by sequences and the prefix cache.
+//!
+//! A sequence *holds* pages. Whatever it has computed is also a prefix in the [`Tree`], and stays there when the
+//! sequence lets go, until its pages are wanted for another sequence or for experts.
+
+mod lookup;
+mod pages;
+mod resume;
+mod saving;
+mod tree;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+pub(crate) use lookup::Hit;
+use pages::{Pages, User};
+use resume::Load;
+use rufous_kernels::PAGE_TOKENS;
+use rufous_model::{Backend, Demand};
+use saving::Saver;
+use tree::Tree;
+
+use crate::disk::Disk;
+use crate::key::{Id, Key, Kind, chain};
+use crate::{Error, Status};
+
+/// Where cached prefixes displace experts, they may have one part in this many of what sequences leave.
+const CACHE_SHARE: usize = 8;
+
+/// The tree is outside the ledger, so it is bounded however much memory is spare.
+const MOST_CACHED_PAGES: usize = 4096;
+
+/// The most pages moved between two steps.
+const MOST_MOVES: usize = 64;
+
+/// What a sequence holds of the pool.
+#[derive(Default)]
+pub(crate) struct Holding {
+    pub pages: Vec<u32>,
+    /// Its recurrent and window state, as of `computed`.
+    pub state: Vec<u32>,
+    /// How many tokens have their keys and values in `pages`.
+    pub computed: usize,
+    /// How many came from the cache, or are still to.
+    pub resumed: usize,
+    /// Pages that have yet to be read from disk.
+    loads: VecDeque<Load>,
+}
+
+pub(crate) struct Pool {
+    pub backend: Box<dyn Backend>,
+    pages: Pages,
+    tree: Tree,
+    saver: Option<Saver>,
+    /// The pages that fit beside all experts, and how many of them the system wants back.
+    spare: usize,
+    withheld: usize,
+}
+
+impl Pool {
+    /// `expert_bytes` is the size of all experts together.
+    pub fn new(backend: Box<dyn Backend>, expert_bytes: usize, disk: Option<Disk>) -> Self {
+        let capacity = backend.page_capacity();
+        // A quarter is left for the scratch memory of a batch.
+        let spare = capacity.saturating_sub(expert_bytes.div_ceil(backend.page_bytes())) * 3 / 4;
+        let root = disk.as_ref().map_or_else(Key::default, Disk::root);
+        let tree = Tree { root, nodes: BTreeMap::new(), clock: 0 };
+        Self { backend, pages: Pages::new(capacity), tree, saver: disk.map(Saver::new), spare, withheld: 0 }
+    }
+
+    pub fn extent(&self) -> usize {
+        self.pages.extent()
+    }
+
+    /// The pages that no sequence holds.
+    pub fn available(&self) -> usize {
+        self.pages.capacity - self.pages.held
+    }
+
+    fn cached(&self) -> usize {
+        self.pages.used - self.pages.held
+    }
+
+    pub fn report(&self, status: &mut Status) {
+        (status.pages_in_use, status.cached_pages) = (self.pages.used, self.cached());
+        (status.page_capacity, status.page_bytes) = (self.pages.capacity, self.backend.page_bytes());
+    }
+
+    /// Extends `holding` to `tokens` tokens, unless other sequences leave too few pages.
+    pub fn grow(&mut self, holding: &mut Holding, tokens: usize) -> bool {
+        let needed = tokens.div_ceil(PAGE_TOKENS).saturating_sub(holding.pages.len());
+        let fits = needed <= self.available();
+        if fits {
+            holding.pages.extend((0..needed).map(|_| self.take_page()));
+        }
+        fits
+    }
+
+    /// Takes one of the available pages for a sequence.
+    fn take_page(&mut self) -> u32 {
+        self.make_room(1, u64::MAX);
+        self.pages.allocate(User::Sequence)
+    }
+
+    /// Evicts what is worth less than `bound` until `count` pages are free. Returns whether they are.
+    fn make_room(&mut self, count: usize, bound: u64) -> bool {
+        while self.pages.capacity - self.pages.used < count {
+            let Some(id) = self.tree.cheapest(&self.pages, bound) else { return false };
+            self.evict(id);
+        }
+        true
+    }
+
+    /// Writing a page out takes a small part of the time that computing it again would.
+    fn evict(&mut self, id: Id) {
+        if let Some(saver) = &mut self.saver {
+            saver.save_now(id, &self.tree, &mut *self.backend);
+        }
+        self.tree.remove(id, &mut self.pages);
+    }
+
+    /// Lets other sequences use what `holding` has computed of `tokens`.
+    pub fn publish(&mut self, tokens: &[u32], prompt_len: usize, holding: &Holding) {
+        self.tree.remember(&tokens[..holding.computed], prompt_len, &holding.pages, &mut self.pages);
+    }
+
+    /// Copies the state of `holding` into the cache, unless it is there or would evict something worth more. Returns
+    /// whether it did. It is worth nothing until it is published.
+    pub fn snapshot(&mut self, tokens: &[u32], holding: &Holding) -> bool {
+        let (count, worth) = (holding.state.len(), self.tree.clock + holding.computed as u64);
+        if self.new_snapshot(tokens, holding).is_none() || count > self.available() || !self.make_room(count, worth) {
+            return false;
+        }
+        let copy: Vec<u32> = (0..count).map(|_| self.pages.allocate(User::Sequence)).collect();
+        let copied = self.copy_pages(holding.state.iter().copied().zip(copy.iter().copied())).is_ok();
+        if copied {
+            self.add_snapshot(tokens, holding, &copy);
+        }
+        self.release(copy);
+        copied
+    }
+
+    /// The name and last tokens of a snapshot where `holding` is, unless there is one already.
+    fn new_snapshot<'a>(&self, tokens: &'a [u32], holding: &Holding) -> Option<(Id, &'a [u32])> {
+        let (id, tokens) = chain(self.tree.root, &tokens[..holding.computed]).last()?;
+        Some((Id { kind: Kind::Snapshot, ..id }, tokens)).filter(|(id, _)| !self.tree.nodes.contains_key(id))
+    }
+
+    fn add_snapshot(&mut self, tokens: &[u32], holding: &Holding, state: &[u32]) {
+        if let Some((id, tokens)) = self.new_snapshot(tokens, holding) {
+            let pages = [&[holding.pages[(holding.computed - 1) / PAGE_TOKENS]], state].concat();
+            self.tree.insert(id, tokens, holding.computed, pages, &mut self.pages);
+        }
+    }
+
+    /// Gives up the state of `holding`, so that no snapshot is made of it.
+    pub fn discard_state(&mut self, holding: &mut Holding) {
+        self.release(holding.state.drain(..));
+    }
+
+    /// Takes back the pages of `holding`. What they hold of `tokens` stays in the cache, and is saved in due course.
+    pub fn put_away(&mut self, tokens: &[u32], prompt_len: usize, holding: Holding) {
+        if !holding.state.is_empty() && !holding.is_loading() {
+            self.add_snapshot(tokens, &holding, &holding.state);
+        }
+        self.tree.clock += holding.computed as u64;
+        let path = self.tree.remember(&tokens[..holding.computed], prompt_len, &holding.pages, &mut self.pages);
+        if let Some(saver) = &mut self.saver {
+            saver.enqueue(&path, &mut self.tree);
+        }
+        self.release(holding.pages.into_iter().chain(holding.state));
+    }
+
+    fn release(&mut self, pages: impl IntoIterator<Item = u32>) {
+        pages.into_iter().for_each(|page| self.pages.release(page, User::Sequence));
+    }
+
+    /// Gives the back end all pages in use and no more, and next to no scratch memory.
+    fn reserve(&mut self) -> Result<(), Error> {
+        Ok(self.backend.reserve(Demand { rows: 1, pages: self.extent() })?)
+    }
+
+    fn copy_pages(&mut self, pairs: impl IntoIterator<Item = (u32, u32)>) -> Result<(), Error> {
+        self.reserve()?;
+        Ok(pairs.into_iter().try_for_each(|(from, to)| self.backend.copy_page(from, to))?)
+    }
+
+    /// The pages that can be in use without displacing an expert.
+    fn spare(&self) -> usize {
+        self.spare.saturating_sub(self.withheld)
+    }
+
+    /// Evicts the prefixes that take more than their share from experts, and moves pages down into the gaps, so that
+    /// the back end can use the memory above them. `holdings` must be all that there are.
+    pub fn tidy<'a>(&mut self, holdings: impl Iterator<Item = &'a mut Holding>) {
+        let share = self.available().saturating_sub(self.withheld) / CACHE_SHARE;
+        let allowance = self.spare().saturating_sub(self.pages.held).max(share).min(MOST_CACHED_PAGES);
+        if self.cached() > allowance {
+            // With no disk to come back from, the best conversation stays whatever its size.
+            let bound = match self.saver.as_ref().is_some_and(Saver::is_working) {
+                true => u64::MAX,
+                false => self.tree.evictable(&self.pages).map(|(_, node)| node.worth).max().unwrap_or(0),
+            };
+            while self.cached() > allowance
+                && let Some(id) = self.tree.cheapest(&self.pages, bound)
+            {
+                self.evict(id);
+            }
+        }
+        if self.extent() > self.pages.used.max(self.spare()) {
+            // A back end that cannot move a page fails the next batch too, and that is reported.
+            let _ = self.compact(holdings);
+        }
+    }
+
+    fn compact<'a>(&mut self, holdings: impl Iterator<Item = &'a mut Holding>) -> Result<(), Error> {
+        let (mut moves, mut outcome) = (BTreeMap::new(), self.reserve());
+        while outcome.is_ok() && moves.len() < MOST_MOVES && self.extent() > self.pages.used {
+            let (from, to) = (self.extent() as u32 - 1, self.pages.vacancy());
+            outcome = self.backend.copy_page(from, to).map_err(Error::from).map(|()| {
+                self.pages.renumber(from, to);
+                moves.insert(from, to);
+            });
+        }
+        let follow = |page: &mut u32| *page = *moves.get(page).unwrap_or(page);
+        holdings.flat_map(|holding| holding.pages.iter_mut().chain(&mut holding.state)).for_each(follow);
+        self.tree.nodes.values_mut().flat_map(|node| &mut node.pages).for_each(follow);
+        outcome
+    }
+
+    /// Leaves `bytes` of the budget to the system. The prefixes that have to go for that do so at the next tidying.
+    pub fn yield_memory(&mut self, bytes: usize) {
+        self.withheld = bytes.div_ceil(self.backend.page_bytes());
+        self.backend.yield_memory(bytes);
+    }
+
+    /// Tidies, while no sequence holds anything, until the back end has given back all that it can.
+    pub fn shrink(&mut self) {
+        self.tidy(std::iter::empty());
+        while self.extent() > self.pages.used && self.compact(std::iter::empty()).is_ok() {}
+        // If it fails, the memory stays as it was.
+        let _ = self.reserve();
+    }
+
+    pub fn has_unsaved(&self) -> bool {
+        self.saver.as_ref().is_some_and(Saver::has_work)
+    }
+
+    /// Hands the disk one more page, if it is free or becomes so within `patience`.
+    pub fn save(&mut self, patience: Duration) {
+        if let Some(saver) = &mut self.saver {
+            saver.advance(patience, &mut self.tree, &mut *self.backend);
+        }
+    }
+
+    pub fn save_all(&mut self) {
+        while self.has_unsaved() {
+            self.save(Duration::from_secs(1));
+        }
+    }
+}

@@ -14,6 +14,8 @@ pub struct Position {
     pub index: u32,
     /// Where the sequence's page numbers start in the batch's page table.
     pub first_page: u32,
+    /// How many of the sequence's tokens are certain. A later pass may start again from any token beyond them.
+    pub sure: u32,
 }
 
 /// The positions of some rows, and the page table that they refer to.

@@ -45,8 +45,10 @@ impl InstructionSet {
         let (layout, mut page) =
             (KvLayout { format: KvFormat::F16, heads, window: None, slabs }, vec![0u32; bytes / 4]);
         let [queries, keys, values] = [0, 1, 2].map(|part| &values[part * ROWS * RUN..][..ROWS * RUN]);
-        let rows =
-            Whereabouts { positions: &[0, 1, 2].map(|index| Position { index, first_page: 0 }), page_table: &[0] };
+        let rows = Whereabouts {
+            positions: &[0, 1, 2].map(|index| Position { index, first_page: 0, sure: 3 }),
+            page_table: &[0],
+        };
         let qkv = Qkv { queries, query_step: RUN, keys, values, scale: 0.5, sinks: None };
         kernels.attend(qkv, rows, layout, bytemuck::cast_slice_mut(&mut page), attended);
         answers.into_iter().map(f32::to_bits).collect()

@@ -44,7 +44,8 @@ impl Case {
         let mut output = vec![0.0; self.queries.len()];
         for (start, output) in (0..).step_by(chunk).zip(output.chunks_mut(chunk * heads.queries * size)) {
             let end = TOKENS.min(start + chunk);
-            let positions: Vec<_> = (start..end).map(|index| Position { index: index as u32, first_page: 0 }).collect();
+            let positions: Vec<_> =
+                (start..end).map(|index| Position { index: index as u32, first_page: 0, sure: end as u32 }).collect();
             let [queries, keys, values] = [&self.queries, &self.keys, &self.values]
                 .map(|rows| &rows[rows.len() / TOKENS * start..rows.len() / TOKENS * end]);
             let qkv = Qkv { queries, query_step: size, keys, values, scale: SCALE, sinks: self.sinks.as_deref() };

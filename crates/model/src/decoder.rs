@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use rufous_checkpoint::Checkpoint;
-use rufous_kernels::Shape;
+use rufous_kernels::{DeltaHeads, PAGE_TOKENS, Shape};
 use rufous_store::{Expert, Loader, ModelFile, Part, Source};
 
 use crate::{Backend, Batch, Cost, Embedding, Error, Head, Layer, MatrixId, Mixer, Rope, family};
@@ -116,6 +116,12 @@ impl Decoder {
             Mixer::Latent(block) => Some(block.indexer()?.chosen),
             Mixer::Attention(_) | Mixer::DeltaNet(_) => None,
         }
+    }
+
+    /// The most tokens of a sequence that may be guesses, in one pass or over several.
+    pub fn most_guesses(&self) -> usize {
+        let recurs = self.layers.iter().any(|layer| matches!(layer.mixer, Mixer::DeltaNet(_)));
+        if recurs { DeltaHeads::MOST_GUESSES } else { PAGE_TOKENS - 1 }
     }
 
     pub fn dense_bytes(&self) -> usize {

@@ -3,6 +3,8 @@
 //! All of it lies in one pool of equal pages. A sequence has some for its *state*, whose size is fixed, and one more for
 //! every [`PAGE_TOKENS`] tokens.
 
+use std::cmp::Reverse;
+
 use rufous_kernels::{KvFormat, KvLayout, PAGE_TOKENS, Pieces, SharedKeys};
 
 use crate::{Attention, Cost, Decoder, DeltaNet, LatentAttention, Mixer};
@@ -15,7 +17,7 @@ pub struct Paging {
     pub format: KvFormat,
     pub page_bytes: usize,
     pub state_pages: usize,
-    /// Each layer's own pieces, and its indexer's.
+    /// Each layer's slabs; or its latents and its indexer's keys; or its matrices and journals.
     pub layers: Vec<[Pieces; 2]>,
 }
 
@@ -37,7 +39,10 @@ impl Paging {
         for in_state in [true, false] {
             let (mut page, mut offset) = (state_pages, 0);
             let places = layers.as_flattened_mut().iter_mut().zip(all());
-            for (place, need) in places.filter(|(_, need)| need.pieces > 0 && need.in_state == in_state) {
+            let mut places: Vec<_> = places.filter(|(_, need)| need.pieces > 0 && need.in_state == in_state).collect();
+            // Pieces of one size leave the fewest gaps.
+            places.sort_by_key(|(_, need)| Reverse(need.bytes));
+            for (place, need) in places {
                 *place = Pieces { bytes: need.bytes, page_bytes, page, offset };
                 (page, offset) = place.locate(need.pieces - 1);
                 offset += need.bytes;
@@ -86,7 +91,7 @@ fn needs(decoder: &Decoder, mixer: &Mixer, format: KvFormat) -> [Need; 2] {
             block.indexer().map_or_else(Need::default, |indexer| shared(decoder.shape(indexer.key).rows)),
         ],
         Mixer::DeltaNet(block) => {
-            [Need { pieces: block.heads.keys, bytes: block.heads.piece_bytes(), in_state: true }, Need::default()]
+            block.heads.piece_bytes().map(|bytes| Need { pieces: block.heads.keys, bytes, in_state: true })
         }
     }
 }

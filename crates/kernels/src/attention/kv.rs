@@ -74,7 +74,8 @@ impl KvLayout {
         2 * PAGE_TOKENS * (heads.size * format.element_bytes() + if format == KvFormat::Int8 { 4 } else { 0 })
     }
 
-    /// The slabs in one head's ring: the page being written, and those that its first token looks back on.
+    /// The slabs in one head's ring: the page being written, and those that its first token looks back on. Up to
+    /// a page of wrong guesses overwrites nothing that the first of them sees.
     pub fn ring_slabs(window: usize) -> usize {
         (window - 1).div_ceil(PAGE_TOKENS) + 1
     }

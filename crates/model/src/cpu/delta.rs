@@ -22,7 +22,7 @@ impl Sizes<'_> {
 }
 
 impl Pass<'_> {
-    pub fn recur(mut self, block: &DeltaNet, rows: Whereabouts, state: Pieces, memory: &mut [u8]) {
+    pub fn recur(mut self, block: &DeltaNet, rows: Whereabouts, state: [Pieces; 2], memory: &mut [u8]) {
         let (sizes, weights, heads) = (self.sizes, self.weights, block.heads);
         let ([normed, projected, found, operand, output], _) = cut(memory, sizes.delta_net(block));
         let projections = [block.qkv, block.gate, block.decay, block.strength];

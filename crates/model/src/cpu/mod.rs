@@ -162,7 +162,7 @@ impl Backend for Cpu {
                     pass.attend(block, rows, layout, memory);
                 }
                 Mixer::Latent(block) => pass.attend_latent(block, rows, (format, pieces), memory),
-                Mixer::DeltaNet(block) => pass.recur(block, rows, pieces[0], memory),
+                Mixer::DeltaNet(block) => pass.recur(block, rows, pieces, memory),
             }
         }
         let cost = |position: &Position| self.paging.mixing_cost(&self.decoder, layer, position.index as usize);

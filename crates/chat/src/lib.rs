@@ -12,4 +12,4 @@ pub use detokenizer::Detokenizer;
 pub use error::Error;
 pub use stop::StopStrings;
 pub use template::ChatTemplate;
-pub use tokenizer::Tokenizer;
+pub use tokenizer::{Tokenizer, text_for_gguf};

@@ -13,10 +13,10 @@ use super::recipe::{Recipe, merges_by_score, split_merge};
 use super::{SPACE_MARK, Tokenizer};
 
 // Values of `tokenizer.ggml.token_type`.
-const UNKNOWN: i32 = 2;
-const CONTROL: i32 = 3;
-const USER_DEFINED: i32 = 4;
-const UNUSED: i32 = 5;
+pub const UNKNOWN: i32 = 2;
+pub const CONTROL: i32 = 3;
+pub const USER_DEFINED: i32 = 4;
+pub const UNUSED: i32 = 5;
 
 const PHI3_TAGS: [&str; 3] = ["<|assistant|>", "<|end|>", "<|placeholder1|>"];
 

@@ -9,7 +9,6 @@ use tokenizers::Result;
 use tokenizers::models::bpe::BpeConfig;
 use tokenizers::vocab::AddedToken;
 
-use super::Tokenizer;
 use super::recipe::{Recipe, split_merge};
 
 #[derive(Deserialize)]
@@ -68,7 +67,7 @@ enum Merge {
     Pair(String, String),
 }
 
-pub fn load(path: &Path) -> Result<Tokenizer> {
+pub fn read(path: &Path) -> Result<Recipe> {
     let File { added_tokens, normalizer, pre_tokenizer, post_processor, model } =
         serde_json::from_str(&rufous_checkpoint::read_text(path)?)?;
     if [&model.continuing_subword_prefix, &model.end_of_word_suffix].into_iter().flatten().any(|s| !s.is_empty()) {
@@ -99,5 +98,5 @@ pub fn load(path: &Path) -> Result<Tokenizer> {
                     .rstrip(rstrip),
             )
         });
-    Recipe { bpe, added: added.collect(), normalizer, pre_tokenizer, post_processor }.build()
+    Ok(Recipe { bpe, added: added.collect(), normalizer, pre_tokenizer, post_processor })
 }

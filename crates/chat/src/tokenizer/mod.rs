@@ -2,6 +2,7 @@
 
 mod alphabet;
 mod controls;
+mod export;
 mod gguf;
 mod json;
 mod patterns;
@@ -21,6 +22,8 @@ use tokenizers::vocab::AddedToken;
 use crate::Error;
 use controls::Controls;
 pub(crate) use controls::{MARKER, unescape};
+pub use export::text_for_gguf;
+use recipe::Recipe;
 
 /// SentencePiece's spelling of a space.
 const SPACE_MARK: &str = "▁";
@@ -39,16 +42,16 @@ pub struct Tokenizer {
     stop_tokens: Vec<u32>,
 }
 
+fn in_file(path: &Path) -> impl FnOnce(tokenizers::Error) -> Error {
+    move |error| Error::TokenizerFile { path: path.into(), reason: error.to_string() }
+}
+
 impl Tokenizer {
     pub fn new(text: &Text) -> Result<Self, Error> {
-        let in_file = |path: &Path, error: tokenizers::Error| Error::TokenizerFile {
-            path: path.into(),
-            reason: error.to_string(),
-        };
         let mut tokenizer = match &text.tokenizer {
-            TokenizerSource::Json(path) => json::load(path).map_err(|error| in_file(path, error))?,
+            TokenizerSource::Json(path) => json::read(path).and_then(Recipe::build).map_err(in_file(path))?,
             TokenizerSource::Tiktoken { path, added } => {
-                tiktoken::load(path, added).map_err(|error| in_file(path, error))?
+                tiktoken::read(path, added).and_then(Recipe::build).map_err(in_file(path))?
             }
             TokenizerSource::Gguf(vocabulary) => {
                 gguf::load(vocabulary).map_err(|error| Error::GgufVocabulary(error.to_string()))?

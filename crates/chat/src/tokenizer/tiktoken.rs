@@ -10,11 +10,11 @@ use tokenizers::Result;
 use tokenizers::models::bpe::BpeConfig;
 use tokenizers::vocab::AddedToken;
 
+use super::alphabet;
 use super::patterns::Splitting;
 use super::recipe::{Recipe, merges_by_score};
-use super::{Tokenizer, alphabet};
 
-pub fn load(path: &Path, added: &BTreeMap<u32, ListedToken>) -> Result<Tokenizer> {
+pub fn read(path: &Path, added: &BTreeMap<u32, ListedToken>) -> Result<Recipe> {
     let letters = alphabet::letters();
     let read = |line: &str| {
         let (bytes, rank) = line.trim().split_once(' ')?;
@@ -32,5 +32,5 @@ pub fn load(path: &Path, added: &BTreeMap<u32, ListedToken>) -> Result<Tokenizer
 
     let added = added.iter().map(|(id, token)| (*id, AddedToken::from(&token.content, token.special))).collect();
     let pre_tokenizer = Splitting::named(Some("kimi-k2"))?.pre_tokenizer();
-    Recipe { bpe, added, normalizer: Value::Null, pre_tokenizer, post_processor: Value::Null }.build()
+    Ok(Recipe { bpe, added, normalizer: Value::Null, pre_tokenizer, post_processor: Value::Null })
 }

@@ -1,8 +1,12 @@
 //! Laying out a GGUF file.
 
+mod text;
+
 use rufous_kernels::Format;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
+
+pub use text::text_metadata;
 
 use super::header::DEFAULT_ALIGNMENT;
 use super::reader::Kind;

@@ -28,7 +28,9 @@ struct Cli {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
+    let level = std::env::var("RUFOUS_LOG").ok().and_then(|level| level.parse().ok());
     tracing_subscriber::fmt()
+        .with_max_level(level.unwrap_or(tracing::Level::INFO))
         .with_writer(|| output::Log)
         .without_time()
         .with_target(false)

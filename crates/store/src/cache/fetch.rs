@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Hold, Place};
+use super::{Hold, Place, slot_bytes};
 use crate::loader::{MAX_LOADS, Urgency};
 use crate::{Error, Store};
 
@@ -33,6 +33,15 @@ impl Store {
         cache.fetch.layer = layer;
         for (expert, uses) in experts {
             let id = cache.first_of_layer[layer] + expert;
+            // The benchmark replays these lines.
+            tracing::trace!(
+                layer,
+                id,
+                of = cache.entries.len(),
+                uses,
+                bytes = slot_bytes(&cache.entries[id].parts),
+                "expert"
+            );
             let entry = &mut cache.entries[id];
             match entry.place {
                 Place::Ready { .. } if entry.hold == Hold::None => cache.statistics.hits += 1,

@@ -205,6 +205,7 @@ impl Store {
 
     /// Starts a forward pass over `tokens` tokens, by which earlier uses age.
     pub fn advance(&mut self, tokens: usize) {
+        tracing::trace!(tokens, "step");
         self.drop_requests();
         self.cache.heat.advance(tokens);
         if !self.has_spare(0) {

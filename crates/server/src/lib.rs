@@ -72,6 +72,17 @@ struct App {
     started: u64,
 }
 
+impl App {
+    fn new(service: Service, stopper: Stopper) -> Arc<Self> {
+        Arc::new(Self {
+            bodies: body::Limits::new(service.model.plan().context),
+            service,
+            stopper,
+            started: wire::now(),
+        })
+    }
+}
+
 /// Stops a server from any thread.
 #[derive(Clone, Default)]
 pub struct Stopper(watch::Sender<bool>);
@@ -118,12 +129,11 @@ impl Server {
     /// Serves until stopped, then ends the answers in progress and drops the model.
     pub fn run(self, service: Service) -> Result<(), Error> {
         let Self { listener, address, access, stopper } = self;
-        let bodies = body::Limits::new(service.model.plan().context);
         let router = routes()
             .layer(middleware::from_fn_with_state(Arc::new((access, address.ip())), access::guard))
             .layer(middleware::from_fn(failure::in_clients_format))
             .layer(middleware::map_response(sign))
-            .with_state(Arc::new(App { service, bodies, stopper: stopper.clone(), started: wire::now() }));
+            .with_state(App::new(service, stopper.clone()));
 
         // Tokenising takes many times a text's size in memory, so requests are prepared one at a time.
         tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).enable_all().build()?.block_on(async {

@@ -2,7 +2,9 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::Child;
+use std::process::{Child, Command};
+use std::thread;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -17,12 +19,30 @@ pub struct Server {
 impl Server {
     pub fn start(options: &str) -> Self {
         let sandbox = Sandbox::new();
-        let mut process = sandbox.command(&format!("serve --port 0 --json {options}")).spawn().unwrap();
-        let Some(Ok(line)) = BufReader::new(process.stdout.take().unwrap()).lines().next() else {
-            panic!("the server did not start: {:?}", process.wait_with_output());
-        };
-        let address = serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap().replace("http://", "");
+        let (process, address) = serve(&sandbox, options);
         Self { process, address, sandbox }
+    }
+
+    /// Sends SIGTERM and returns the exit status.
+    pub fn terminate(&mut self) -> Option<i32> {
+        signal(&self.process, "TERM");
+        self.process.wait().unwrap().code()
+    }
+
+    /// Starts again after [`Self::terminate`], with the same caches.
+    pub fn restart(&mut self) {
+        (self.process, self.address) = serve(&self.sandbox, "");
+    }
+
+    /// The engine's totals, once some request has ended and no other is left.
+    pub fn once_idle(&self) -> Value {
+        loop {
+            let totals = self.send("GET /status", "", "").json()["engine"].take();
+            if totals["requests"] != 0 && totals["running"] == 0 && totals["waiting"] == 0 {
+                return totals;
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
     }
 
     /// Sends a request and leaves the response unread. HTTP/1.0 has no chunks to decode.
@@ -38,6 +58,10 @@ impl Server {
         Response::read(self.open(request, headers, body))
     }
 
+    pub fn post(&self, path: &str, body: &Value) -> Response {
+        self.send(&format!("POST {path}"), "", &body.to_string())
+    }
+
     pub fn begin(&self, body: &Value) -> TcpStream {
         self.open("POST /v1/completions", "", &body.to_string())
     }
@@ -45,6 +69,18 @@ impl Server {
     pub fn complete(&self, body: Value) -> Response {
         Response::read(self.begin(&body))
     }
+}
+
+fn serve(sandbox: &Sandbox, options: &str) -> (Child, String) {
+    let mut process = sandbox.command(&format!("serve --port 0 --json {options}")).spawn().unwrap();
+    let Some(Ok(line)) = BufReader::new(process.stdout.take().unwrap()).lines().next() else {
+        panic!("the server did not start: {:?}", process.wait_with_output());
+    };
+    (process, serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap().replace("http://", ""))
+}
+
+pub fn signal(process: &Child, name: &str) {
+    Command::new("sh").arg("-c").arg(format!("kill -{name} {}", process.id())).status().unwrap();
 }
 
 impl Drop for Server {
@@ -75,17 +111,29 @@ impl Response {
         serde_json::from_str(&self.body).unwrap()
     }
 
-    /// The chunks of a stream that ended properly.
+    /// The JSON in a stream.
+    #[track_caller]
+    pub fn frames(&self) -> Vec<Value> {
+        assert_eq!(self.status, 200, "{self:?}");
+        let data = self.body.lines().filter_map(|line| line.strip_prefix("data: "));
+        data.filter(|data| *data != "[DONE]").map(|frame| serde_json::from_str(frame).unwrap()).collect()
+    }
+
+    /// The chunks of a completion that ended properly.
     #[track_caller]
     pub fn chunks(&self) -> Vec<Value> {
-        let mut data: Vec<&str> = self.body.lines().filter_map(|line| line.strip_prefix("data: ")).collect();
-        assert_eq!(data.pop(), Some("[DONE]"), "{self:?}");
-        data.into_iter().map(|chunk| serde_json::from_str(chunk).unwrap()).collect()
+        assert!(self.body.ends_with("data: [DONE]\n\n"), "{self:?}");
+        self.frames()
+    }
+
+    #[track_caller]
+    pub fn error(&self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{self:?}");
+        serde_json::from_str(&self.body).unwrap()
     }
 
     #[track_caller]
     pub fn assert_error(&self, status: u16, word: &str) {
-        let body: Value = serde_json::from_str(&self.body).unwrap();
-        assert!(self.status == status && body["error"]["message"].is_string() && self.body.contains(word), "{self:?}");
+        assert!(self.error(status)["error"]["message"].is_string() && self.body.contains(word), "{self:?}");
     }
 }

@@ -1,8 +1,10 @@
 //! Drives the real binary, on the tiny models in `fixtures/`. Their text is noise, but always the same noise.
 
+mod apis;
 mod chat;
 mod errors;
 mod http;
+mod launch;
 mod perplexity;
 mod run;
 mod sandbox;

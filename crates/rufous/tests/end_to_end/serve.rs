@@ -126,7 +126,9 @@ fn bad_requests_are_explained() {
     }
     server.send(COMPLETE, "", "{}").assert_error(400, "prompt");
     server.send(COMPLETE, "", "{\"prompt\": ").assert_error(400, "not a valid request");
-    server.send(COMPLETE, "", &format!("{{\"prompt\": {}", "[".repeat(9999))).assert_error(400, "recursion");
+    server
+        .send(COMPLETE, "", &format!("{{\"prompt\": {}{}}}", "[".repeat(9999), "]".repeat(9999)))
+        .assert_error(400, "recursion");
     server.send(COMPLETE, "", &" ".repeat((1 << 20) + 1)).assert_error(413, "1048576");
     server.send("GET /nowhere", "", "").assert_error(404, "/nowhere");
 }
@@ -173,11 +175,10 @@ fn sigterm_ends_streams_and_exits_cleanly() {
     let mut server = Server::start("");
     let mut stream = server.begin(&request(json!({ "max_tokens": 1000, "stream": true })));
     stream.read_exact(&mut [0]).unwrap();
-    std::process::Command::new("sh").arg("-c").arg(format!("kill {}", server.process.id())).status().unwrap();
+    assert_eq!(server.terminate(), Some(0));
 
     let mut rest = String::new();
     stream.read_to_string(&mut rest).unwrap();
     assert!(rest.contains("shutting down") || rest.contains("[DONE]"), "{rest}");
-    assert_eq!(server.process.wait().unwrap().code(), Some(0));
     assert!(server.sandbox.path().join("home").exists(), "the hot set is saved");
 }

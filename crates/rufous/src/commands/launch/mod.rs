@@ -3,11 +3,15 @@
 mod agents;
 mod server;
 
-use std::env;
 use std::ffi::OsString;
 use std::process::{self, Command, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::{env, io};
 
 use anyhow::{Context, Result};
+#[cfg(unix)]
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::{output, signals};
 use agents::Agent;
@@ -40,7 +44,12 @@ impl Launch {
         let mut command = Command::new(program);
         self.agent.configure(&mut command, self.arguments, &endpoint, files.path())?;
         bypass_proxies(&mut command);
-        let status = supervise(&mut command).with_context(|| format!("cannot run {name}"));
+
+        // Ctrl-C reaches the agent by itself, and must not stop the server, nor keep it from saving its cache.
+        let running = Arc::new(AtomicU32::new(0));
+        let agent = running.clone();
+        let _relay = signals::on_every_signal(move || pass_on_termination(&agent))?;
+        let status = supervise(&mut command, &running).with_context(|| format!("cannot run {name}"));
         own_server.map(server::Running::stop).transpose()?;
         status
     }
@@ -56,20 +65,24 @@ fn bypass_proxies(command: &mut Command) {
     }
 }
 
-/// Lends the terminal to the agent until it exits.
-fn supervise(command: &mut Command) -> Result<ExitStatus> {
+/// Lends the terminal to the agent until it exits. Meanwhile, `running` has its process id, and otherwise 0.
+fn supervise(command: &mut Command, running: &AtomicU32) -> io::Result<ExitStatus> {
     let _quiet = output::hold_log();
     let mut agent = command.spawn()?;
-    // Ctrl-C reaches the agent by itself, and mostly means "stop this answer", which the server must outlive.
+    running.store(agent.id(), SeqCst);
+    pass_on_termination(running);
+    let status = agent.wait();
+    running.store(0, SeqCst);
+    status
+}
+
+/// On Windows, the console has told the agent already.
+#[cfg_attr(not(unix), expect(unused_variables))]
+fn pass_on_termination(running: &AtomicU32) {
     #[cfg(unix)]
-    let pid = rustix::process::Pid::from_child(&agent);
-    let _relay = signals::on_every_signal(move || {
-        #[cfg(unix)]
-        if signals::terminated() {
-            let _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);
-        }
-    })?;
-    Ok(agent.wait()?)
+    if let Some(agent) = Pid::from_raw(running.load(SeqCst).cast_signed()).filter(|_| signals::terminated()) {
+        let _ = kill_process(agent, Signal::TERM);
+    }
 }
 
 /// As a shell would report it.

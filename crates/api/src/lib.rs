@@ -20,6 +20,7 @@
 mod error;
 mod event;
 mod generation;
+pub mod hub;
 pub mod measure;
 mod model;
 mod options;
@@ -35,8 +36,3 @@ pub use perplexity::Perplexity;
 pub use rufous_chat::{Conversation, Effort, Format, Message, Role, Tool, ToolCall, ToolChoice};
 pub use rufous_engine::{Canceller, Device, KvFormat, MOST_REQUESTS, Plan, Status, Summary as Usage, Token};
 pub use settings::Settings;
-
-/// Finding and downloading models, in the standard Hugging Face cache.
-pub mod hub {
-    pub use rufous_checkpoint::hub::{CachedModel, DEFAULT_MODEL, Progress, list, pull, resolve};
-}

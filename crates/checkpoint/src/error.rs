@@ -20,11 +20,11 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn invalid(path: &Path, reason: impl Into<String>) -> Self {
+    pub fn invalid(path: &Path, reason: impl Into<String>) -> Self {
         Self::Invalid { path: path.to_owned(), reason: reason.into() }
     }
 
-    pub(crate) fn unsupported(path: &Path, feature: impl Into<String>) -> Self {
+    pub fn unsupported(path: &Path, feature: impl Into<String>) -> Self {
         Self::Unsupported { path: path.to_owned(), feature: feature.into() }
     }
 }

@@ -1,7 +1,6 @@
-//! Turns model files into a typed config and an index of where each tensor lies.
+//! Turns model files into settings and an index of where each tensor lies.
 //!
-//! Only headers are read. Whatever [`Checkpoint::open`] returns has been checked: every tensor lies inside its file,
-//! every dimension is within sane limits, and no setting that would change the model's output has been ignored.
+//! Only headers are read. Every tensor that [`Checkpoint::open`] returns lies inside its file.
 
 mod config;
 mod error;
@@ -19,10 +18,11 @@ mod weights;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use config::{Config, Experts, Family, Rope, RopeScaling};
+pub use config::Config;
 pub use error::Error;
 pub use file::read_text;
 pub use gguf::write as gguf_writer;
+pub use settings::{Settings, shortened};
 pub use storage::{Quantization, Storage};
 pub use tensor::{Dtype, Tensor};
 pub use text::{GgufVocabulary, ListedToken, SamplingDefaults, SpecialToken, Text, TokenizerSource};

@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 
 use crate::{Error, file};
 
-pub(crate) struct Settings {
+#[derive(Clone, Debug)]
+pub struct Settings {
     path: PathBuf,
     /// Where these keys sit in the file, such as `rope_scaling.`.
     prefix: String,
@@ -20,7 +21,7 @@ impl Settings {
         Self { path: path.to_owned(), prefix: String::new(), values }
     }
 
-    pub fn from_json(path: &Path) -> Result<Self, Error> {
+    pub(crate) fn from_json(path: &Path) -> Result<Self, Error> {
         file::open(path)?;
         let values = serde_json::from_str(&file::read_text(path)?)
             .map_err(|error| Error::invalid(path, format!("invalid JSON: {error}")))?;
@@ -28,7 +29,7 @@ impl Settings {
     }
 
     /// An absent file has no settings.
-    pub fn from_optional_json(path: &Path) -> Result<Self, Error> {
+    pub(crate) fn from_optional_json(path: &Path) -> Result<Self, Error> {
         if path.exists() { Self::from_json(path) } else { Ok(Self::new(path, Map::new())) }
     }
 
@@ -48,13 +49,23 @@ impl Settings {
         &self.path
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.values.is_empty()
+    /// Takes from `others` the keys that are absent here.
+    #[must_use]
+    pub fn or(self, others: &Self) -> Self {
+        Self { values: others.values.clone().into_iter().chain(self.values).collect(), ..self }
     }
 
-    /// A null counts as absent.
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.values.insert(key.to_owned(), value.into());
+    }
+
+    /// A key may be a dotted path into nested objects. A null counts as absent.
     pub fn value(&self, key: &str) -> Option<&Value> {
-        self.values.get(key).filter(|value| !value.is_null())
+        let nested = || {
+            let (outer, inner) = key.split_once('.')?;
+            inner.split('.').try_fold(self.values.get(outer)?, |value, name| value.get(name))
+        };
+        self.values.get(key).or_else(nested).filter(|value| !value.is_null())
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Error> {
@@ -73,32 +84,9 @@ impl Settings {
         }
     }
 
-    /// A setting written once for all layers, or once for each.
-    pub fn per_layer(&self, key: &str, layers: usize) -> Result<Option<Vec<usize>>, Error> {
-        match self.one_or_many(key)?.as_slice() {
-            [] => Ok(None),
-            &[value] => Ok(Some(vec![value; layers])),
-            values if values.len() == layers => Ok(Some(values.to_vec())),
-            values => Err(self.invalid(key, format!("{} values for {layers} layers", values.len()))),
-        }
-    }
-
-    /// A setting that may be written per layer, but is implemented only when all layers agree.
-    pub fn same_for_all_layers(&self, key: &str, layers: usize) -> Result<usize, Error> {
-        match self.per_layer(key, layers)?.as_deref() {
-            Some([first, rest @ ..]) if rest.iter().all(|value| value == first) => Ok(*first),
-            Some(_) => Err(self.unsupported(key)),
-            None => Err(self.missing(key)),
-        }
-    }
-
     /// Refuses a setting unless it is absent or has the one value that is implemented.
     pub fn allow_only<T: DeserializeOwned + PartialEq>(&self, key: &str, allowed: T) -> Result<(), Error> {
         if self.get::<T>(key)?.is_some_and(|value| value != allowed) { Err(self.unsupported(key)) } else { Ok(()) }
-    }
-
-    pub fn forbid(&self, key: &str) -> Result<(), Error> {
-        if self.value(key).is_some() { Err(self.unsupported(key)) } else { Ok(()) }
     }
 
     pub fn unsupported(&self, key: &str) -> Error {
@@ -110,13 +98,13 @@ impl Settings {
         Error::invalid(&self.path, format!("bad setting {}{key}: {}", self.prefix, shortened(reason)))
     }
 
-    fn missing(&self, key: &str) -> Error {
+    pub fn missing(&self, key: &str) -> Error {
         Error::invalid(&self.path, format!("the setting {}{key} is missing", self.prefix))
     }
 }
 
 /// Keeps text from a file short enough for a one-line message.
-pub(crate) fn shortened(text: impl Display) -> String {
+pub fn shortened(text: impl Display) -> String {
     const MAX_CHARACTERS: usize = 100;
     let text = text.to_string().replace(char::is_control, " ");
     match text.char_indices().nth(MAX_CHARACTERS) {

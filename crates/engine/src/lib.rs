@@ -27,7 +27,7 @@ pub use limits::{Limits, TokenCost};
 pub use plan::{Device, Options, Plan};
 pub use request::{Event, Finish, Request, Summary, Token};
 pub use rufous_kernels::KvFormat;
-pub use rufous_model::{Cost, Operator, Profile};
+pub use rufous_model::{Cost, Operator, Profile, check_supported};
 pub use sampler::Sampling;
 pub use status::{MOST_REQUESTS, Status};
 pub use tuning::{Trial, Tuning};

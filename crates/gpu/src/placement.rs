@@ -66,7 +66,7 @@ impl Footprint {
         let runs = decoder.matrices.iter().map(|part| RUN * part.shape.row_bytes());
         let waves = banks().map(|bank| slot_bytes(bank) + (bank.len() * size_of::<u32>()).next_multiple_of(16));
         let staging = runs.chain(waves).fold(Staging::USUAL_BYTES, usize::max);
-        let vectors: usize = decoder.vectors.iter().map(|part| part.shape.columns * size_of::<f32>()).sum();
+        let vectors = decoder.vector_bytes();
         let paging = Paging::new(decoder, settings.kv_format);
         let largest_layer_page = Kv::layer_bytes(decoder, &paging).fold(1, usize::max);
         let threads = settings.threads * Kernels::BYTES_PER_THREAD + decoder.loader_footprint(settings.read_depth);

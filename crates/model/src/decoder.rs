@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use rufous_checkpoint::Checkpoint;
 use rufous_kernels::{DeltaHeads, PAGE_TOKENS, Shape};
-use rufous_store::{Expert, Loader, ModelFile, Part, Source};
+use rufous_store::{Expert, Loader, Part, Source};
 
-use crate::{Backend, Batch, Cost, Embedding, Error, Head, Layer, MatrixId, Mixer, Rope, family};
+use crate::family::{self, Purpose};
+use crate::{Backend, Batch, Cost, Embedding, Error, Head, Layer, MatrixId, Mixer, Rope};
 
 /// A decoder-only transformer: its blocks, and where their weights are on disk. The same for every device.
 #[derive(Clone)]
@@ -16,21 +17,39 @@ pub struct Decoder {
     pub layers: Vec<Layer>,
     pub head: Head,
     pub ropes: Vec<Rope>,
-    /// The most tokens in a sequence that the model was made for.
+    /// The most tokens in a sequence.
     pub context: usize,
+    /// Tells users why that is less than the model was made for, if it is.
+    pub context_limit: Option<String>,
     /// The matrices that every token needs.
     pub matrices: Vec<Part>,
-    pub vectors: Vec<Part>,
+    pub vectors: Vec<Vector>,
     /// The experts of each layer that has them.
     pub experts: Vec<Arc<[Expert]>>,
     pub files: Vec<Arc<dyn Source>>,
 }
 
+/// Values that are held as `f32`: those of `part`, after `map`, times `scale`.
+#[derive(Clone, Copy, Debug)]
+pub struct Vector {
+    pub part: Part,
+    pub map: Option<fn(f32) -> f32>,
+    pub scale: f32,
+}
+
 impl Decoder {
     pub fn open(checkpoint: &Checkpoint) -> Result<Self, Error> {
-        let open = |path| Ok(Arc::new(ModelFile::open(path)?) as Arc<dyn Source>);
-        let files = checkpoint.files.iter().map(|path| open(path)).collect::<Result<_, Error>>()?;
-        family::describe(checkpoint, files)
+        Self::open_for(checkpoint, None)
+    }
+
+    /// The `context` that the user asks for decides which factors a model with LongRoPE uses.
+    pub fn open_for(checkpoint: &Checkpoint, context: Option<usize>) -> Result<Self, Error> {
+        Ok(family::describe(checkpoint, Purpose::Run { context })?.0)
+    }
+
+    /// A model that has its sizes but no files, and so cannot run. The checkpoint may be a config, or headers alone.
+    pub fn outline(checkpoint: &Checkpoint) -> Result<Self, Error> {
+        Ok(family::describe(checkpoint, Purpose::Outline)?.0)
     }
 
     /// Runs `batch` through the layers, after which `backend` can give the logits of its output rows.
@@ -128,6 +147,15 @@ impl Decoder {
         self.matrices.iter().map(|part| part.shape.bytes()).sum()
     }
 
+    pub fn vector_bytes(&self) -> usize {
+        self.vectors.iter().map(|vector| vector.part.shape.rows * vector.part.shape.columns * size_of::<f32>()).sum()
+    }
+
+    pub fn parameters(&self) -> u64 {
+        let parts = self.parts().chain(self.vectors.iter().map(|vector| &vector.part));
+        parts.map(|part| (part.shape.rows * part.shape.columns) as u64).sum()
+    }
+
     /// The weights that one token reads and multiplies in the layers, which leaves out attention and the head.
     pub fn layer_cost(&self) -> Cost {
         let mut cost = Cost::default();
@@ -159,6 +187,10 @@ impl Decoder {
     }
 
     pub fn read_vectors(&self) -> Result<Vec<Vec<f32>>, Error> {
-        self.vectors.iter().map(|&part| Ok(rufous_store::read_floats(&self.files, part)?)).collect()
+        let read = |&Vector { part, map, scale }| {
+            let values = rufous_store::read_floats(&self.files, part)?;
+            Ok(values.into_iter().map(|value| scale * map.map_or(value, |map| map(value))).collect())
+        };
+        self.vectors.iter().map(read).collect()
     }
 }

@@ -1,8 +1,10 @@
+use std::sync::Arc;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The checkpoint does not hold the model that its config describes, or one that Rufous can run.
-    #[error("{model}: {problem}")]
-    Unfit { model: String, problem: String },
+    #[error(transparent)]
+    Unfit(Arc<rufous_checkpoint::Error>),
     /// A tensor is missing, or is not stored in a way that fits the config and that Rufous can read.
     #[error("{0}")]
     Checkpoint(String),
@@ -13,4 +15,10 @@ pub enum Error {
     GpuUnfit(String),
     #[error("the GPU failed: {0}")]
     Gpu(String),
+}
+
+impl From<rufous_checkpoint::Error> for Error {
+    fn from(error: rufous_checkpoint::Error) -> Self {
+        Self::Unfit(Arc::new(error))
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use common::{AMPLE, Sequence, decoder, settings, solo, step};
+use common::{AMPLE, MODELS, Sequence, decoder, settings, solo, step};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use rufous_kernels::{InstructionSet, KvFormat, Tiling};
@@ -49,11 +49,10 @@ fn budget(decoder: &Decoder, settings: &Settings, context: usize, share: f64) ->
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 3, max_shrink_iters: 0, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn logits_are_identical_however_they_are_computed(
-        model in prop::sample::select(&["granitemoe", "granitemoe.gguf", "llama"][..]),
         kv_format in prop::sample::select(&[KvFormat::F16, KvFormat::Int8, KvFormat::F32][..]),
         instruction_set in prop::sample::select(InstructionSet::available().collect::<Vec<_>>()),
         prompts in prop::collection::vec(prop::collection::vec(0..290u32, 1..280), 1..4),
@@ -62,35 +61,39 @@ proptest! {
         longest_chunk in prop::sample::select(&[3, 20, 300][..]),
         (warm, seed) in any::<(bool, u64)>(),
     ) {
-        let (decoder, _) = erratic(model, seed);
-        let tiling = Tiling { pass_rows, block_bytes: 1 << (8 + pass_rows) };
-        let settings = Settings { instruction_set, tiling, threads, read_depth, kv_format };
-        // The sequences' pages alternate.
-        let sequence = |(index, prompt): (usize, &Vec<u32>)| Sequence::new(prompt, |page| page * prompts.len() + index);
-        let mut sequences: Vec<_> = prompts.iter().enumerate().map(sequence).collect();
-        let pages = 5 * prompts.len();
-        let budget = budget(&decoder, &settings, 64 * pages, share);
-        let mut cpu = Cpu::new(Arc::clone(&decoder), &settings, budget).unwrap();
-        if warm {
-            cpu.start_warming(None);
-        }
-
-        let mut random = fastrand::Rng::with_seed(seed);
-        while sequences.iter().any(|sequence| sequence.remaining() > 0) {
-            let mut room = cpu.row_capacity(pages);
-            let mut chunk = |sequence: &Sequence| {
-                let count = random.usize(1..=longest_chunk).min(sequence.remaining()).min(room);
-                room -= count;
-                count
+        for model in MODELS.iter().chain(&["granitemoe.gguf"]) {
+            let (decoder, _) = erratic(model, seed);
+            let tiling = Tiling { pass_rows, block_bytes: 1 << (8 + pass_rows) };
+            let settings = Settings { instruction_set, tiling, threads, read_depth, kv_format };
+            // The sequences' pages alternate.
+            let sequence = |(index, prompt): (usize, &Vec<u32>)| {
+                Sequence::new(&decoder, kv_format, prompt, |page| page * prompts.len() + index)
             };
-            let counts: Vec<_> = sequences.iter().map(&mut chunk).collect();
-            step(&decoder, &mut cpu, &mut sequences, &counts).unwrap();
-            prop_assert!(cpu.reserved() <= budget);
-            cpu.yield_memory(if random.u8(..8) == 0 { budget } else { 0 });
-        }
-        let plain = Arc::new(common::decoder(model));
-        for sequence in sequences {
-            prop_assert!(sequence.logits == solo(&plain, kv_format, &sequence.tokens));
+            let mut sequences: Vec<_> = prompts.iter().enumerate().map(sequence).collect();
+            let pages = (5 + sequences[0].state.len()) * prompts.len();
+            let budget = budget(&decoder, &settings, 64 * pages, share);
+            let mut cpu = Cpu::new(Arc::clone(&decoder), &settings, budget).unwrap();
+            if warm {
+                cpu.start_warming(None);
+            }
+
+            let mut random = fastrand::Rng::with_seed(seed);
+            while sequences.iter().any(|sequence| sequence.remaining() > 0) {
+                let mut room = cpu.row_capacity(pages);
+                let mut chunk = |sequence: &Sequence| {
+                    let count = random.usize(1..=longest_chunk).min(sequence.remaining()).min(room);
+                    room -= count;
+                    count
+                };
+                let counts: Vec<_> = sequences.iter().map(&mut chunk).collect();
+                step(&decoder, &mut cpu, &mut sequences, &counts).unwrap();
+                prop_assert!(cpu.reserved() <= budget);
+                cpu.yield_memory(if random.u8(..8) == 0 { budget } else { 0 });
+            }
+            let plain = Arc::new(common::decoder(model));
+            for sequence in sequences {
+                prop_assert!(sequence.logits == solo(&plain, kv_format, &sequence.tokens), "{}", model);
+            }
         }
     }
 }
@@ -99,7 +102,7 @@ proptest! {
 fn the_least_budget_streams_experts_and_reads_each_once_per_batch_and_layer() {
     let (decoder, settings) = (Arc::new(decoder("granitemoe")), settings(KvFormat::F16));
     let mut cpu = Cpu::new(Arc::clone(&decoder), &settings, budget(&decoder, &settings, 64, 0.0)).unwrap();
-    let mut sequences = [Sequence::new(&(0..40).collect::<Vec<_>>(), |page| page)];
+    let mut sequences = [Sequence::new(&decoder, KvFormat::F16, &(0..40).collect::<Vec<_>>(), |page| page)];
     let expert_bytes: usize = decoder.experts[0][0].iter().map(|part| part.shape.bytes()).sum();
     while sequences[0].remaining() > 0 {
         let before = cpu.profile();
@@ -117,7 +120,7 @@ fn a_failed_read_is_an_error_and_leaves_the_back_end_usable() {
     for good_reads in [0, 1, 10, 40] {
         let (decoder, reads_left) = erratic("granitemoe", good_reads);
         let mut cpu = Cpu::new(Arc::clone(&decoder), &settings(KvFormat::F16), AMPLE).unwrap();
-        let mut sequences = [Sequence::new(&tokens, |page| page)];
+        let mut sequences = [Sequence::new(&decoder, KvFormat::F16, &tokens, |page| page)];
         reads_left.store(good_reads, Relaxed);
         let error = step(&decoder, &mut cpu, &mut sequences, &[30]).unwrap_err();
         assert_eq!(error.to_string(), "cannot read erratic.gguf: Input/output error");

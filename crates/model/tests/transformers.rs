@@ -4,10 +4,8 @@ mod common;
 
 use std::sync::Arc;
 
-use common::{decoder, fixture, solo};
-use rufous_checkpoint::Checkpoint;
+use common::{MODELS, decoder, fixture, solo};
 use rufous_kernels::KvFormat;
-use rufous_model::Decoder;
 
 /// How far each log-probability and each of the last logits is from the reference's, least first.
 fn errors(model: &str, kv_format: KvFormat) -> Vec<f32> {
@@ -29,10 +27,9 @@ fn errors(model: &str, kv_format: KvFormat) -> Vec<f32> {
 
 #[test]
 fn float_weights_agree_at_every_position() {
-    for model in ["granitemoe", "llama", "llama.gguf"] {
-        let worst = *errors(model, KvFormat::F32).last().unwrap();
-        assert!(worst < 1e-3, "{model}: {worst}");
-    }
+    let worst = MODELS.iter().map(|model| (model, *errors(model, KvFormat::F32).last().unwrap()));
+    let wrong: Vec<_> = worst.filter(|(_, error)| !(0.0..1e-3).contains(error)).collect();
+    assert!(wrong.is_empty(), "{wrong:?}");
 }
 
 /// Rounding can flip a random router, so single positions may be far off.
@@ -45,22 +42,4 @@ fn rounded_weights_keys_and_values_agree_at_most_positions() {
         let typical = errors[errors.len() * 9 / 10];
         assert!(typical < tolerance, "{model}, {kv_format:?}: {typical}");
     }
-}
-
-#[test]
-fn tensors_that_do_not_match_the_config_are_named() {
-    let message = |edit: fn(&mut Checkpoint)| {
-        let mut checkpoint = Checkpoint::open(&fixture("llama.gguf")).unwrap();
-        edit(&mut checkpoint);
-        Decoder::open(&checkpoint).err().unwrap().to_string()
-    };
-    assert!(
-        message(|checkpoint| _ = checkpoint.tensors.remove("blk.1.attn_k.weight"))
-            .contains("blk.1.attn_k.weight is missing")
-    );
-    assert!(message(|checkpoint| checkpoint.config.ffn_width += 32).contains("blk.0.ffn_gate.weight has the shape"));
-    let add_bias = |checkpoint: &mut Checkpoint| {
-        checkpoint.tensors.insert("blk.0.attn_q.bias".into(), checkpoint.tensors["output_norm.weight"].clone());
-    };
-    assert!(message(add_bias).contains("no use for the tensor blk.0.attn_q.bias"));
 }

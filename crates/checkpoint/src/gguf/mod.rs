@@ -1,6 +1,5 @@
 //! GGUF: one file, or several shards, holding settings, vocabulary and weights.
 
-mod config;
 mod header;
 mod reader;
 pub(crate) mod split;
@@ -11,11 +10,10 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use crate::tensor::Index;
-use crate::{Checkpoint, Container, Error, Family, Storage, Text, file};
+use crate::{Checkpoint, Config, Container, Error, Storage, Text, file};
 
 pub(crate) fn open(path: &Path) -> Result<Checkpoint, Error> {
     let (mut first, shards) = split::first_header_and_shards(path)?;
-    let family = Family::read(&first.settings, "general.architecture")?;
 
     let mut index = Index::default();
     index.add_file(&shards[0], first.file_size, mem::take(&mut first.tensors))?;
@@ -30,7 +28,7 @@ pub(crate) fn open(path: &Path) -> Result<Checkpoint, Error> {
         path: path.to_owned(),
         files,
         container: Container::Gguf,
-        config: config::read(&first.settings, family, &tensors)?,
+        config: Config::from_gguf(&first.settings)?,
         tensors,
         storage: Storage::default(),
         sampling: text::read_sampling(&first.settings)?,

@@ -12,11 +12,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io, process};
 
-use super::CachedModel;
 use super::quantisation::Models;
+use super::{CachedModel, Check};
 use crate::error::{At, Error};
 use crate::gguf::split;
-use crate::{file, safetensors};
+use crate::{Checkpoint, file, safetensors};
 
 const PREFIX: &str = "models--";
 
@@ -104,7 +104,7 @@ impl Repository {
     }
 }
 
-pub(super) fn list(cache: &Path) -> Result<Vec<CachedModel>, Error> {
+pub(super) fn list(cache: &Path, check: Check) -> Result<Vec<CachedModel>, Error> {
     let folders = match fs::read_dir(cache) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         folders => folders.at(cache)?,
@@ -119,7 +119,7 @@ pub(super) fn list(cache: &Path) -> Result<Vec<CachedModel>, Error> {
         let Some(name) = folder.strip_prefix(PREFIX).map(|name| name.replace("--", "/")) else { continue };
         for snapshot in Repository::new(cache, &name).snapshots() {
             if let Some(weights) = complete_safetensors(&snapshot)
-                && safetensors::check_config(&snapshot).is_ok()
+                && Checkpoint::from_config(&snapshot).is_ok_and(|checkpoint| check(&checkpoint).is_ok())
             {
                 add(name.clone(), snapshot.clone(), &snapshot, weights);
             }

@@ -3,7 +3,6 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use super::Progress;
 use super::cache::{Repository, size_of_file};
 use super::client::Client;
 use super::environment::Environment;
@@ -11,9 +10,10 @@ use super::listing::{Listing, RemoteFile};
 use super::name::ModelName;
 use super::quantisation::Models;
 use super::transfer::Transfer;
-use crate::Error;
+use super::{Check, Progress};
 use crate::gguf::split;
 use crate::safetensors::{self, CONFIG, INDEX, OPTIONAL_FILES, TOKENIZER, WEIGHTS};
+use crate::{Checkpoint, Error};
 
 /// Brings the latest revision of a model into the cache, and returns the path to open.
 pub(super) fn latest(
@@ -29,17 +29,20 @@ pub(super) fn latest(
     let repository = Repository::new(&environment.cache, name.repository);
     let snapshot = repository.snapshot(&listing.commit);
 
-    Download { name, client, listing, repository, snapshot }.run(progress).map_err(|error| match error {
-        Error::Io { cause, .. } if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
-            let cache = environment.cache.display();
-            name.error(format!("the disk holding {cache} is full; free some space to resume, or set HF_HUB_CACHE"))
+    Download { name, check: environment.check, client, listing, repository, snapshot }.run(progress).map_err(|error| {
+        match error {
+            Error::Io { cause, .. } if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+                let cache = environment.cache.display();
+                name.error(format!("the disk holding {cache} is full; free some space to resume, or set HF_HUB_CACHE"))
+            }
+            other => other,
         }
-        other => other,
     })
 }
 
 struct Download<'a> {
     name: &'a ModelName<'a>,
+    check: Check,
     client: Client<'a>,
     listing: Listing,
     repository: Repository,
@@ -69,9 +72,11 @@ impl Download<'_> {
     fn safetensors_files(&self) -> Result<Vec<String>, Error> {
         // A model that cannot run is refused before gigabytes are spent on it.
         self.fetch(&[CONFIG.to_owned()], &mut |_| ())?;
-        safetensors::check_config(&self.snapshot).map_err(|error| match error {
-            Error::Unsupported { feature, .. } => self.name.error(format!("unsupported {feature}")),
-            other => other,
+        Checkpoint::from_config(&self.snapshot).and_then(|checkpoint| (self.check)(&checkpoint)).map_err(|error| {
+            match error {
+                Error::Unsupported { feature, .. } => self.name.error(format!("unsupported {feature}")),
+                other => other,
+            }
         })?;
         let weights = if self.has(WEIGHTS) {
             vec![WEIGHTS.to_owned()]

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::Check;
 use crate::{Error, read_text};
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
@@ -21,12 +22,14 @@ pub(super) struct Environment {
     pub timeout: Duration,
     pub retry_pause: Duration,
     pub proxy: Option<ureq::Proxy>,
+    /// What a config has to pass before its weights are fetched.
+    pub check: Check,
 }
 
 impl Environment {
-    pub fn read() -> Result<Self, Error> {
+    pub fn read(check: Check) -> Result<Self, Error> {
         let environment = Self::from_variables(|name| env::var_os(name), env::home_dir())?;
-        Ok(Self { proxy: ureq::Proxy::try_from_env(), ..environment })
+        Ok(Self { proxy: ureq::Proxy::try_from_env(), check, ..environment })
     }
 
     pub fn from_variables(lookup: impl Fn(&str) -> Option<OsString>, home: Option<PathBuf>) -> Result<Self, Error> {
@@ -58,6 +61,7 @@ impl Environment {
             timeout: Duration::from_secs(seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).into()),
             retry_pause: Duration::from_secs(1),
             proxy: None,
+            check: |_| Ok(()),
         })
     }
 }

@@ -15,12 +15,15 @@ mod transfer;
 
 use std::path::{Path, PathBuf};
 
-use crate::Error;
+use crate::{Checkpoint, Error};
 use cache::Repository;
 use environment::Environment;
 use name::ModelName;
 
 pub const DEFAULT_MODEL: &str = "ibm-granite/granite-3.1-1b-a400m-instruct";
+
+/// Fails if a model cannot run, given a checkpoint that may be no more than a config.
+pub type Check = fn(&Checkpoint) -> Result<(), Error>;
 
 /// How far a download has come. `done` and `total` count bytes over all the files that it has to fetch.
 #[derive(Clone, Copy, Debug)]
@@ -42,24 +45,24 @@ pub struct CachedModel {
 /// The path to open for `model`, which is a file, a folder or `OWNER/REPO[:QUANT]`.
 ///
 /// The network is used only when the cache does not hold the whole model.
-pub fn resolve(model: &str, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf, Error> {
+pub fn resolve(check: Check, model: &str, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf, Error> {
     if Path::new(model).exists() {
         return Ok(model.into());
     }
-    resolve_in(&Environment::read()?, model, progress)
+    resolve_in(&Environment::read(check)?, model, progress)
 }
 
 /// Like [`resolve`], but asks the Hub for the latest revision even when the model is cached.
-pub fn pull(model: &str, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf, Error> {
+pub fn pull(check: Check, model: &str, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf, Error> {
     if Path::new(model).exists() {
         return Ok(model.into());
     }
-    download::latest(&Environment::read()?, &ModelName::parse(model)?, progress)
+    download::latest(&Environment::read(check)?, &ModelName::parse(model)?, progress)
 }
 
-/// The complete models in the cache, by name. Safetensors models of unsupported families are left out.
-pub fn list() -> Result<Vec<CachedModel>, Error> {
-    cache::list(&Environment::read()?.cache)
+/// The complete models in the cache, by name. Safetensors models that fail the `check` are left out.
+pub fn list(check: Check) -> Result<Vec<CachedModel>, Error> {
+    cache::list(&Environment::read(check)?.cache, check)
 }
 
 fn resolve_in(environment: &Environment, model: &str, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf, Error> {

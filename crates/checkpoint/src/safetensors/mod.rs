@@ -1,6 +1,5 @@
 //! A Hugging Face folder: safetensors weights, with settings and tokenizer in JSON files beside them.
 
-mod config;
 mod header;
 mod text;
 
@@ -9,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use crate::settings::Settings;
 use crate::tensor::Index;
-use crate::{Checkpoint, Container, Error, Storage, file};
+use crate::{Checkpoint, Config, Container, Error, Storage, file};
 
 pub(crate) const CONFIG: &str = "config.json";
 pub(crate) const INDEX: &str = "model.safetensors.index.json";
@@ -47,7 +46,7 @@ pub(crate) fn open(folder: &Path, found: &[PathBuf]) -> Result<Checkpoint, Error
 /// What a config and the files beside it tell without the weights.
 pub(crate) fn open_config(path: &Path) -> Result<Checkpoint, Error> {
     let (folder, model) = (file::folder_of(path), Settings::from_json(path)?);
-    let config = config::read(&model)?;
+    let config = Config::from_json(&model)?;
     let generation = Settings::from_optional_json(&folder.join(GENERATION_CONFIG))?;
     Ok(Checkpoint {
         path: path.to_owned(),
@@ -59,13 +58,6 @@ pub(crate) fn open_config(path: &Path) -> Result<Checkpoint, Error> {
         text: text::read(folder, &model, &generation)?,
         sampling: text::read_sampling(&generation)?,
     })
-}
-
-/// Whether the folder's config is one that can run; the weights need not be there.
-#[cfg(feature = "hub")]
-pub(crate) fn check_config(folder: &Path) -> Result<(), Error> {
-    let model = Settings::from_json(&folder.join(CONFIG))?;
-    config::read(&model).and(Storage::read(&model)).map(drop)
 }
 
 /// In transformers' order of preference.

@@ -1,6 +1,6 @@
 use std::fs;
 
-use rufous_checkpoint::{Checkpoint, RopeScaling, SamplingDefaults, SpecialToken, Text, TokenizerSource};
+use rufous_checkpoint::{Checkpoint, SamplingDefaults, SpecialToken, Text, TokenizerSource};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -78,19 +78,7 @@ fn a_folder_must_hold_one_model() {
 }
 
 #[test]
-fn kv_heads_may_be_given_once_or_per_layer() {
-    let key = "llama.attention.head_count_kv";
-    assert_eq!(open_with(json!({ key: [2, 1] })).config.kv_heads, [2, 1]);
-    assert_eq!(open_with(json!({ key: 1 })).config.kv_heads, [1, 1]);
-    assert_eq!(open_with(json!({})).config.kv_heads, [2, 2]);
-    assert_file_refused(Gguf::llama().with(json!({ key: [2, 1, 1] })), "3 values for 2 layers");
-}
-
-#[test]
 fn optional_settings_are_honoured() {
-    for key in ["llama.rope.scaling.factor", "llama.rope.scale_linear"] {
-        assert_eq!(open_with(json!({ key: 4.0 })).config.rope.scaling, RopeScaling::Linear { factor: 4.0 });
-    }
     assert_eq!(open_with(json!({ "general.alignment": 4096 })).tensors["token_embd.weight"].offset, 4096);
     assert_eq!(
         open_with(json!({ "general.sampling.temp": 0.5, "general.sampling.top_k": -1 })).sampling,
@@ -99,18 +87,9 @@ fn optional_settings_are_honoured() {
 }
 
 #[test]
-fn bad_and_unimplemented_settings_are_refused_by_name() {
+fn bad_settings_are_refused_by_name() {
     for (settings, expected) in [
-        (json!({ "general.architecture": "mamba" }), "unsupported architecture \"mamba\""),
         (json!({ "general.alignment": 0 }), "general.alignment"),
-        (json!({ "llama.block_count": 2_000_000_000 }), "llama.block_count"),
-        (json!({ "llama.attention.head_count": 0 }), "head count is 0"),
-        (json!({ "llama.attention.head_count_kv": 0 }), "among 0 KV heads"),
-        (json!({ "llama.expert_count": 8 }), "llama.expert_count = 8"),
-        (json!({ "llama.feed_forward_length": [4, 8] }), "llama.feed_forward_length = [4,8]"),
-        (json!({ "llama.rope.scaling.type": "yarn" }), "llama.rope.scaling.type = \"yarn\""),
-        (json!({ "llama.rope.dimension_count": 1 }), "llama.rope.dimension_count"),
-        (json!({ "llama.attention.sliding_window": 8 }), "llama.attention.sliding_window"),
         (json!({ "tokenizer.ggml.scores": [0.5] }), "1 values for 3 tokens"),
     ] {
         assert_file_refused(Gguf::llama().with(settings), expected);
@@ -126,7 +105,6 @@ fn bad_and_unimplemented_tensors_are_refused_by_name() {
     assert_file_refused(Gguf::llama().tensor("half_a_block", 8, &[2, 16]), "half_a_block has an impossible size");
     assert_file_refused(Gguf::llama().tensor("huge", 0, &[1 << 40, 1 << 40]), "huge has an impossible size");
     assert_file_refused(Gguf::llama().tensor("token_embd.weight", 0, &[3, 4]), "appears twice");
-    assert_file_refused(Gguf::llama_settings(), "no matrix token_embd.weight");
 }
 
 #[test]

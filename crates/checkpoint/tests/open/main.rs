@@ -7,7 +7,7 @@ mod safetensors;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rufous_checkpoint::{Checkpoint, Config, Container, Experts, Family, Rope, RopeScaling, Tensor, read_text};
+use rufous_checkpoint::{Checkpoint, Container, Tensor, read_text};
 use tempfile::TempDir;
 
 const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\noid sha256:0123\nsize 4000000\n";
@@ -29,27 +29,12 @@ fn contents(checkpoint: &Checkpoint, tensor: &Tensor) -> Vec<u8> {
 #[test]
 fn granite_reads_the_same_from_both_containers() {
     let [folder, gguf] = ["granitemoe", "granitemoe.gguf"].map(|name| Checkpoint::open(&fixture(name)).unwrap());
-    let expected = Config {
-        family: Family::GraniteMoe,
-        layers: 3,
-        hidden: 96,
-        vocabulary: 301,
-        context: 1024,
-        heads: 6,
-        kv_heads: vec![2; 3],
-        head_size: 16,
-        ffn_width: 64,
-        experts: Some(Experts { count: 8, per_token: 3 }),
-        norm_epsilon: 1e-5,
-        rope: Rope { base: 50_000.0, scaling: RopeScaling::None },
-        tied_head: true,
-        embedding_scale: 1.5,
-        residual_scale: 0.7,
-        attention_scale: 0.375,
-        logit_divisor: 1.25,
-    };
-    assert_eq!((&folder.config, folder.container), (&expected, Container::Safetensors));
-    assert_eq!((&gguf.config, gguf.container), (&expected, Container::Gguf));
+    for (checkpoint, container, key) in
+        [(&folder, Container::Safetensors, "num_hidden_layers"), (&gguf, Container::Gguf, "block_count")]
+    {
+        assert_eq!((checkpoint.config.architecture.as_str(), checkpoint.container), ("granitemoe", container));
+        assert_eq!(checkpoint.config.settings.require::<usize>(key).unwrap(), 3);
+    }
     assert_eq!(folder.text.stop_tokens, gguf.text.stop_tokens);
     assert_eq!(folder.text.chat_template.as_ref().unwrap(), gguf.text.chat_template.as_ref().unwrap());
 
@@ -60,18 +45,9 @@ fn granite_reads_the_same_from_both_containers() {
 }
 
 #[test]
-fn llama_differs_between_containers_only_in_where_rope_scaling_is_kept() {
+fn a_tensor_has_the_same_bytes_in_both_containers() {
     let [folder, gguf] = ["llama", "llama.gguf"].map(|name| Checkpoint::open(&fixture(name)).unwrap());
-    let scaling = RopeScaling::Llama3 {
-        factor: 8.0,
-        low_frequency_factor: 1.0,
-        high_frequency_factor: 4.0,
-        original_context: 128.0,
-    };
     assert!(contents(&folder, &folder.tensors["lm_head.weight"]) == contents(&gguf, &gguf.tensors["output.weight"]));
-    assert_eq!(gguf.tensors["rope_freqs.weight"].shape, [16]);
-    assert_eq!(folder.config, Config { rope: Rope { scaling, ..gguf.config.rope }, ..gguf.config });
-    assert_eq!((folder.config.head_size, folder.config.attention_scale), (32, 0.176_776_69));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rufous_checkpoint::{Checkpoint, Rope, RopeScaling, SpecialToken, TokenizerSource};
+use rufous_checkpoint::{Checkpoint, SpecialToken, TokenizerSource};
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
@@ -99,39 +99,18 @@ fn byte_order_marks_are_skipped_in_every_file() {
 }
 
 #[test]
-fn old_and_new_rope_spellings_agree() {
-    let old = json!({ "rope_theta": 500, "rope_scaling": { "type": "linear", "factor": 2 } });
-    let new = json!({
-        "rope_theta": null,
-        "rope_parameters": { "rope_type": "linear", "factor": 2.0, "rope_theta": 500.0 },
-    });
-    for changes in [old, new] {
-        let rope = Folder::copy("granitemoe").edit("config.json", changes).open().config.rope;
-        assert_eq!(rope, Rope { base: 500.0, scaling: RopeScaling::Linear { factor: 2.0 } });
-    }
+fn a_text_config_has_the_last_word_on_the_text_model() {
+    let changes = json!({ "text_config": { "model_type": "inner", "hidden_size": 7, "a": { "b": { "c": 1 } } } });
+    let config = Folder::copy("llama").edit("config.json", changes).open().config;
+    let settings =
+        ["hidden_size", "num_hidden_layers", "a.b.c"].map(|key| config.settings.require::<u32>(key).unwrap());
+    assert_eq!((config.architecture.as_str(), settings), ("llama", [7, 2, 1]));
 }
 
 #[test]
-fn bad_and_unimplemented_settings_are_refused_by_name() {
-    for (changes, expected) in [
-        (json!({ "model_type": "bert" }), "unsupported architecture \"bert\""),
-        (json!({ "model_type": "llama" }), "num_local_experts = 8"),
-        (json!({ "rope_scaling": { "type": "yarn" } }), "rope_scaling.type = \"yarn\""),
-        (json!({ "rope_parameters": { "partial_rotary_factor": 0.5 } }), "rope_parameters.partial_rotary_factor"),
-        (json!({ "quantization_config": { "quant_method": "awq" } }), "quantization_config"),
-        (json!({ "attention_bias": true }), "attention_bias = true"),
-        (json!({ "hidden_act": "gelu" }), "hidden_act = \"gelu\""),
-        (json!({ "sliding_window": 128 }), "sliding_window = 128"),
-        (json!({ "hidden_size": null }), "hidden_size is missing"),
-        (json!({ "hidden_size": "wide" }), "bad setting hidden_size"),
-        (json!({ "vocab_size": 1u64 << 40 }), "vocabulary size"),
-        (json!({ "num_key_value_heads": 4 }), "6 heads cannot be shared among 4"),
-        (json!({ "num_experts_per_tok": 9 }), "experts per token is 9"),
-        (json!({ "head_dim": 15 }), "even"),
-        (json!({ "logits_scaling": 0 }), "logit divisor"),
-    ] {
-        assert_refused(Folder::copy("granitemoe").edit("config.json", changes).path(), &["config.json", expected]);
-    }
+fn an_unknown_quantisation_is_refused_by_name() {
+    let changes = json!({ "quantization_config": { "quant_method": "awq" } });
+    assert_refused(Folder::copy("llama").edit("config.json", changes).path(), &["config.json", "awq"]);
 }
 
 #[test]

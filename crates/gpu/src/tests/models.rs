@@ -32,8 +32,12 @@ fn gguf_families_match_the_cpu() {
 /// One layer of Llama with random weights, and heads of `size` of which three share their keys and values.
 fn with_heads(size: usize, kv_format: KvFormat) -> (Model, tempfile::NamedTempFile) {
     let mut checkpoint = Checkpoint::open(&fixture("llama")).unwrap();
-    let (config, hidden) = (&mut checkpoint.config, 96);
-    (config.layers, config.heads, config.kv_heads, config.head_size) = (1, 3, vec![1], size);
+    let hidden = 96;
+    for (key, value) in
+        [("num_hidden_layers", 1), ("num_attention_heads", 3), ("num_key_value_heads", 1), ("head_dim", size)]
+    {
+        checkpoint.config.settings.set(key, value);
+    }
     checkpoint.tensors.retain(|name, _| !name.contains("layers.1."));
     let (mut random, mut weights) = (fastrand::Rng::with_seed(3), Vec::<f32>::new());
     for (name, tensor) in &mut checkpoint.tensors {

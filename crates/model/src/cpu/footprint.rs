@@ -56,7 +56,7 @@ pub struct Footprint {
 impl Footprint {
     pub fn new(decoder: &Decoder, settings: &Settings) -> Self {
         let (experts, paging) = (ExpertSizes::of(&decoder.experts), Paging::new(decoder, settings.kv_format));
-        let vectors: usize = decoder.vectors.iter().map(|part| part.shape.columns * size_of::<f32>()).sum();
+        let vectors = decoder.vector_bytes();
         let threads = settings.threads * Kernels::BYTES_PER_THREAD + decoder.loader_footprint(settings.read_depth);
         let sparsity = decoder
             .layers

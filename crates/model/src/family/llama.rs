@@ -1,77 +1,34 @@
-//! Llama, whose skeleton other families share.
+//! Llama.
 
-use rufous_kernels::Heads;
+use serde_json::json;
 
-use super::tensors::{Names, Tensors};
-use crate::{Attention, Decoder, Embedding, Error, FeedForward, Head, Layer, Mixer, Mlp, Rope, RopeId};
+use super::builder::{Builder, EXPERT_COUNT, FEED_FORWARD_NORM, Projections, Result};
+use super::{Family, Order, mixtral};
+use crate::{Attention, Decoder, Layer, Mixer};
 
-pub(super) const FEED_FORWARD_NORM: Names = ["ffn_norm", "post_attention_layernorm"];
+pub(super) const FAMILY: Family = Family { names: ["llama", "llama"], defaults: || json!({}), describe };
 
-pub(super) fn describe(
-    mut tensors: Tensors,
-    feed_forward: fn(&mut Tensors) -> Result<FeedForward, Error>,
-) -> Result<Decoder, Error> {
-    let config = tensors.config;
-    let table = tensors.matrix(["token_embd", "model.embed_tokens"], config.vocabulary, config.hidden)?;
-    let mut layers = Vec::new();
-    for layer in 0..config.layers {
-        tensors.layer = Some(layer);
-        layers.push(Layer {
-            mixer: Mixer::Attention(attention(&mut tensors, layer)?),
-            feed_forward: feed_forward(&mut tensors)?,
-        });
+fn describe(model: &mut Builder) -> Result<Decoder> {
+    // GGUF has no name of its own for Mixtral.
+    if model.is_gguf() && model.settings.get::<usize>(EXPERT_COUNT)?.is_some_and(|count| count > 0) {
+        return (mixtral::FAMILY.describe)(model);
     }
-    tensors.layer = None;
-
-    let norm = tensors.norm(["output_norm", "model.norm"])?;
-    let matrix = match config.tied_head {
-        true => table,
-        false => tensors.matrix(["output", "lm_head"], config.vocabulary, config.hidden)?,
-    };
-    const DIVISORS: Names = ["rope_freqs"; 2];
-    let divisors = tensors.has(DIVISORS).then(|| tensors.values(DIVISORS, config.head_size / 2)).transpose()?;
-    // llama.cpp's converter reorders the rows of the query and key matrices so that pairs are neighbours.
-    let rope = Rope::new(config, divisors.as_deref(), tensors.is_gguf());
-    let head = Head { norm, output: matrix.into(), scale: config.logit_divisor.recip(), cap: None };
-    tensors.finish(Embedding { table, scale: config.embedding_scale }, layers, head, rope)
-}
-
-fn attention(tensors: &mut Tensors, layer: usize) -> Result<Attention, Error> {
-    let (config, hidden, size) = (tensors.config, tensors.config.hidden, tensors.config.head_size);
-    if !size.is_multiple_of(16) || size > Heads::MAX_SIZE {
-        let most = Heads::MAX_SIZE;
-        return Err(tensors.unfit(format!("the head size is {size}; only multiples of 16 up to {most} are supported")));
-    }
-    let heads = Heads { queries: config.heads, key_values: config.kv_heads[layer], size };
-    Ok(Attention {
-        norm: tensors.norm(["attn_norm", "input_layernorm"])?,
-        query: tensors.matrix(["attn_q", "self_attn.q_proj"], heads.queries * size, hidden)?.into(),
-        key: tensors.matrix(["attn_k", "self_attn.k_proj"], heads.key_values * size, hidden)?.into(),
-        value: tensors.matrix(["attn_v", "self_attn.v_proj"], heads.key_values * size, hidden)?.into(),
-        output: tensors.matrix(["attn_output", "self_attn.o_proj"], hidden, heads.queries * size)?.into(),
-        heads,
-        head_norms: [None; 3],
-        rope: RopeId(0),
-        window: None,
-        sinks: None,
-        gated: false,
-        output_norm: None,
-        score_scale: config.attention_scale,
-        residual_scale: config.residual_scale,
+    model.decoder(|model, _| {
+        let (mixer, norm) = (Mixer::Attention(attention(model)?), model.norm(FEED_FORWARD_NORM)?);
+        Ok(Layer { mixer, feed_forward: model.dense(norm)? })
     })
 }
 
-pub(super) fn mlp(tensors: &mut Tensors) -> Result<FeedForward, Error> {
-    let (hidden, width) = (tensors.config.hidden, tensors.config.ffn_width);
-    let mlp = Mlp {
-        activation: Default::default(),
-        output_gate: None,
-        output_norm: None,
-        norm: tensors.norm(FEED_FORWARD_NORM)?,
-        gate: tensors.matrix(["ffn_gate", "mlp.gate_proj"], width, hidden)?,
-        up: tensors.matrix(["ffn_up", "mlp.up_proj"], width, hidden)?,
-        down: tensors.matrix(["ffn_down", "mlp.down_proj"], hidden, width)?,
-        residual_scale: tensors.config.residual_scale,
-    };
-    Ok(FeedForward { mlp: Some(mlp), ..FeedForward::default() })
+/// GGUF has the rows of each query and key head interleaved, so that RoPE's pairs are neighbours.
+pub(super) fn attention(model: &mut Builder) -> Result<Attention> {
+    let heads = model.heads()?;
+    let rope = model.rope(heads.size, model.is_gguf())?;
+    let attention = model.attention(heads, rope, Projections::Plain)?;
+    for (module, count) in [("attn_q", heads.queries), ("attn_k", heads.key_values)] {
+        let source = |row: usize| row - row % heads.size + row % heads.size / 2 + row % 2 * heads.size / 2;
+        let order = || (0..count * heads.size).map(source).collect();
+        model.reorder(&format!("{module}.weight"), || Order::Rows(order()));
+        model.reorder(&format!("{module}.bias"), || Order::Columns(order()));
+    }
+    Ok(attention)
 }

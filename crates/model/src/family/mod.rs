@@ -1,21 +1,83 @@
-//! Families: each maps a checkpoint's names and config onto the shared blocks.
+//! Families: each maps a checkpoint's settings and tensors onto the shared blocks.
+//!
+//! A family names everything twice, as `[GGUF, transformers]`, so one description serves both containers. It also runs
+//! without weights, to plan a model or list its tensors.
 
+mod builder;
+mod deepseek;
+mod gemma4;
+mod glm;
+mod gpt_oss;
 mod granite_moe;
+mod inventory;
 mod llama;
-mod tensors;
+mod mixtral;
+mod olmoe;
+mod phi_moe;
+mod qwen;
+mod qwen3_5;
 
-use std::sync::Arc;
+pub(crate) use builder::Purpose;
+use builder::{Builder, Result};
+pub use inventory::{Conversion, Inventory, Order, Role, Weight};
+use rufous_checkpoint::{Checkpoint, Container, shortened};
 
-use rufous_checkpoint::{Checkpoint, Family};
-use rufous_store::Source;
-use tensors::Tensors;
+use crate::Decoder;
 
-use crate::{Decoder, Error};
+const FAMILIES: &[Family] = &[
+    deepseek::V3,
+    gemma4::FAMILY,
+    glm::FAMILY,
+    gpt_oss::FAMILY,
+    granite_moe::FAMILY,
+    llama::FAMILY,
+    mixtral::FAMILY,
+    olmoe::FAMILY,
+    phi_moe::FAMILY,
+    qwen::QWEN2_MOE,
+    qwen::QWEN3,
+    qwen::QWEN3_MOE,
+    qwen3_5::DENSE,
+    qwen3_5::MOE,
+];
 
-pub(crate) fn describe(checkpoint: &Checkpoint, files: Vec<Arc<dyn Source>>) -> Result<Decoder, Error> {
-    let tensors = Tensors::new(checkpoint, files);
-    match checkpoint.config.family {
-        Family::Llama => llama::describe(tensors, llama::mlp),
-        Family::GraniteMoe => llama::describe(tensors, granite_moe::experts),
+/// What GGUF calls something, and what transformers does. Either may list several spellings, divided by `|`, and is
+/// empty if that container has no such thing.
+type Names<'a> = [&'a str; 2];
+
+struct Family {
+    /// `general.architecture` and `model_type`.
+    names: Names<'static>,
+    /// What the settings that a file leaves out are taken to be.
+    defaults: fn() -> serde_json::Value,
+    describe: fn(&mut Builder) -> Result<Decoder>,
+}
+
+impl Family {
+    fn of(checkpoint: &Checkpoint) -> Result<&'static Self> {
+        let architecture = checkpoint.config.architecture.as_str();
+        let names = |family: &Self| spellings(family.names, checkpoint.container);
+        FAMILIES.iter().find(|family| names(family).any(|name| name == architecture)).ok_or_else(|| {
+            let mut supported: Vec<_> = FAMILIES.iter().filter_map(|family| names(family).next()).collect();
+            supported.dedup();
+            let feature = format!("architecture {:?} (supported: {})", shortened(architecture), supported.join(", "));
+            rufous_checkpoint::Error::unsupported(checkpoint.config.settings.path(), feature)
+        })
     }
+}
+
+fn spellings([gguf, transformers]: Names, container: Container) -> std::str::Split<char> {
+    (if container == Container::Gguf { gguf } else { transformers }).split('|')
+}
+
+pub(crate) fn describe(checkpoint: &Checkpoint, purpose: Purpose) -> Result<(Decoder, Inventory)> {
+    let family = Family::of(checkpoint)?;
+    let mut model = Builder::new(checkpoint, family, purpose)?;
+    let decoder = (family.describe)(&mut model)?;
+    Ok((decoder, model.finish()?))
+}
+
+/// Fails if a checkpoint is of a model that Rufous cannot run. It need hold no more than a config.
+pub fn check_supported(checkpoint: &Checkpoint) -> Result<()> {
+    describe(checkpoint, Purpose::Outline).map(drop)
 }

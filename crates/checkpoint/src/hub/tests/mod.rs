@@ -49,7 +49,11 @@ impl Setup {
     }
 
     fn listed(&self) -> Vec<(String, u64)> {
-        cache::list(&self.environment.cache).unwrap().into_iter().map(|model| (model.name, model.bytes)).collect()
+        cache::list(&self.environment.cache, self.environment.check)
+            .unwrap()
+            .into_iter()
+            .map(|model| (model.name, model.bytes))
+            .collect()
     }
 
     /// The large files asked for since the last call, each with the offset asked from.
@@ -246,7 +250,11 @@ fn names_from_the_server_cannot_leave_the_cache() {
 fn a_model_that_cannot_run_is_refused_before_its_weights_are_fetched() {
     for (config, expected) in [(r#"{"model_type": "bert"}"#, "architecture \"bert\""), (CONFIG, "lacks tokenizer.json")]
     {
-        let setup = Setup::new(&[("config.json", config), ("model.safetensors", WEIGHTS)]);
+        let mut setup = Setup::new(&[("config.json", config), ("model.safetensors", WEIGHTS)]);
+        setup.environment.check = |checkpoint| match checkpoint.config.architecture.as_str() {
+            "llama" => Ok(()),
+            other => Err(crate::Error::unsupported(&checkpoint.path, format!("architecture {other:?}"))),
+        };
         setup.assert_fails(MODEL, expected);
         assert!(setup.transfers().is_empty());
     }

@@ -22,7 +22,7 @@ pub enum Error {
     #[error(transparent)]
     Files(#[from] rufous_checkpoint::Error),
     #[error(transparent)]
-    Text(#[from] rufous_chat::Error),
+    Text(rufous_chat::Error),
     #[error(transparent)]
     Engine(rufous_engine::Error),
 }
@@ -34,6 +34,17 @@ impl From<rufous_engine::Error> for Error {
             rufous_engine::Error::InvalidRequest(reason) => Self::InvalidRequest(reason),
             rufous_engine::Error::QueueFull => Self::QueueFull,
             other => Self::Engine(other),
+        }
+    }
+}
+
+impl From<rufous_chat::Error> for Error {
+    fn from(error: rufous_chat::Error) -> Self {
+        match error {
+            rufous_chat::Error::InvalidConversation(reason) => Self::InvalidRequest(reason),
+            rufous_chat::Error::InvalidTools(reason) => Self::InvalidTools(reason),
+            rufous_chat::Error::UnsupportedSchema(reason) => Self::UnsupportedSchema(reason),
+            other => Self::Text(other),
         }
     }
 }

@@ -20,7 +20,8 @@ pub enum Event {
     Reasoning(String),
     /// The start of a call, which ends the one before. `index` counts from 0.
     ToolCall { index: usize, id: String, name: String },
-    /// More of the latest call's arguments. The fragments add up to a JSON object, unless the answer is cut short.
+    /// More of the latest call's arguments. The fragments add up to a JSON object, unless the answer is cut short or
+    /// the model wrote something that cannot be mended safely.
     ToolArguments { index: usize, fragment: String },
     /// `text` is whatever was still waiting.
     Finished { summary: Summary, text: String },

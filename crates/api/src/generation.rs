@@ -1,39 +1,34 @@
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
 
-use rufous_chat::{Detokenizer, StopStrings, Tokenizer};
+use rufous_chat::{Part, Reader};
 use rufous_engine::Event as EngineEvent;
 
-use crate::{Canceller, Error, Event, Finish, Summary, Token};
+use crate::{Canceller, Error, Event, Finish, Summary, Token, Usage};
 
 /// An answer in progress: an iterator of its events, which blocks until each is ready. Dropping it cancels the rest.
 pub struct Generation {
     events: rufous_engine::Generation,
-    tokenizer: Arc<Tokenizer>,
-    detokenizer: Detokenizer,
-    stops: StopStrings,
+    reader: Reader,
+    /// One token can make several events.
+    ready: VecDeque<Result<Event, Error>>,
     prompt_tokens: usize,
     tokens_sent: usize,
+    calls: usize,
 }
 
 impl Generation {
-    pub(crate) fn new(
-        events: rufous_engine::Generation,
-        tokenizer: Arc<Tokenizer>,
-        detokenizer: Detokenizer,
-        stops: Vec<String>,
-        prompt_tokens: usize,
-    ) -> Self {
-        Self { events, tokenizer, detokenizer, stops: StopStrings::new(stops), prompt_tokens, tokens_sent: 0 }
+    pub(crate) fn new(events: rufous_engine::Generation, reader: Reader, prompt_tokens: usize) -> Self {
+        Self { events, reader, ready: VecDeque::new(), prompt_tokens, tokens_sent: 0, calls: 0 }
     }
 
     /// [`Iterator::next`] for asynchronous callers, on any runtime. No event is lost if the future is dropped.
     pub async fn next_async(&mut self) -> Option<Result<Event, Error>> {
-        loop {
+        while self.ready.is_empty() {
             let event = self.events.next_async().await?;
-            if let Some(event) = self.translate(event) {
-                return Some(event);
-            }
+            self.translate(event);
         }
+        self.ready.pop_front()
     }
 
     /// The length of the prompt.
@@ -46,40 +41,71 @@ impl Generation {
         self.events.canceller()
     }
 
-    fn translate(&mut self, event: EngineEvent) -> Option<Result<Event, Error>> {
-        Some(Ok(match event {
-            EngineEvent::Prefill { done, total } => Event::Prefill { done, total },
-            EngineEvent::Scored(token) => Event::Scored(token),
+    fn translate(&mut self, event: EngineEvent) {
+        match event {
+            EngineEvent::Prefill { done, total } => self.ready.push_back(Ok(Event::Prefill { done, total })),
+            EngineEvent::Scored(token) => self.ready.push_back(Ok(Event::Scored(token))),
             // The engine may have run ahead of a stop string.
-            EngineEvent::Generated(_) if self.stops.matched().is_some() => return None,
+            EngineEvent::Generated(_) if self.reader.is_over() => {}
             EngineEvent::Generated(token) => self.add(token),
-            EngineEvent::Finished(summary) => self.finish(summary),
-            EngineEvent::Failed(error) => return Some(Err(error.into())),
-        }))
+            EngineEvent::Finished(usage) => self.finish(usage),
+            EngineEvent::Failed(error) => self.ready.push_back(Err(error.into())),
+        }
     }
 
-    fn add(&mut self, token: Token) -> Event {
+    fn add(&mut self, token: Token) {
         self.tokens_sent += 1;
-        let bytes = if self.tokenizer.is_special(token.id) { Vec::new() } else { self.tokenizer.token_bytes(token.id) };
-        let text = self.stops.push(&self.detokenizer.push(&bytes));
-        if self.stops.matched().is_some() {
+        let parts = self.reader.push(token.id);
+        // Text travels with its token, and must keep its place among the other parts.
+        let place = parts.iter().position(|part| matches!(part, Part::Text(_))).unwrap_or(0);
+        let text = self.send_all_but_text(parts);
+        self.ready.insert(place, Ok(Event::Generated { token, text }));
+        if self.reader.is_over() {
             self.canceller().cancel();
         }
-        Event::Generated { token, text }
     }
 
-    fn finish(&mut self, mut summary: rufous_engine::Summary) -> Event {
-        let text = self.stops.push(&self.detokenizer.finish()) + &self.stops.finish();
-        if self.stops.matched().is_some() {
+    fn finish(&mut self, mut usage: Usage) {
+        let parts = self.reader.finish(Finish::from(usage.finish) != Finish::StopToken);
+        let text = self.send_all_but_text(parts);
+        if self.reader.is_over() {
             // Leave out the tokens that ran ahead, and their share of the time.
             let steps = |tokens: usize| tokens.saturating_sub(1) as f64;
-            let share = steps(self.tokens_sent) / steps(summary.generated_tokens).max(1.0);
-            summary.decode_time = summary.decode_time.mul_f64(share);
-            summary.generated_tokens = self.tokens_sent;
+            let share = steps(self.tokens_sent) / steps(usage.generated_tokens).max(1.0);
+            usage.decode_time = usage.decode_time.mul_f64(share);
+            usage.generated_tokens = self.tokens_sent;
+            usage.finish = rufous_engine::Finish::StopToken;
         }
-        let stop_string = self.stops.matched().map(String::from);
-        let finish = if stop_string.is_some() { Finish::StopToken } else { summary.finish.into() };
-        Event::Finished { summary: Summary { finish, stop_string, reasoning_tokens: 0, usage: summary }, text }
+        let summary = Summary {
+            finish: match usage.finish.into() {
+                Finish::StopToken if self.calls > 0 => Finish::ToolCalls,
+                other => other,
+            },
+            stop_string: self.reader.stop_string().map(String::from),
+            reasoning_tokens: self.reader.reasoning_tokens(),
+            usage,
+        };
+        self.ready.push_back(Ok(Event::Finished { summary, text }));
+    }
+
+    fn send_all_but_text(&mut self, parts: Vec<Part>) -> String {
+        let mut text = String::new();
+        for part in parts {
+            self.ready.push_back(Ok(match part {
+                Part::Text(more) => {
+                    text += &more;
+                    continue;
+                }
+                Part::Reasoning(reasoning) => Event::Reasoning(reasoning),
+                Part::Call(name) => {
+                    self.calls += 1;
+                    let id = format!("call_{:016x}", RandomState::new().hash_one(()));
+                    Event::ToolCall { index: self.calls - 1, id, name }
+                }
+                Part::Arguments(fragment) => Event::ToolArguments { index: self.calls - 1, fragment },
+            }));
+        }
+        text
     }
 }
 
@@ -87,11 +113,10 @@ impl Iterator for Generation {
     type Item = Result<Event, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        loop {
+        while self.ready.is_empty() {
             let event = self.events.next()?;
-            if let Some(event) = self.translate(event) {
-                return Some(event);
-            }
+            self.translate(event);
         }
+        self.ready.pop_front()
     }
 }

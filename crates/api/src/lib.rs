@@ -25,14 +25,16 @@ pub mod measure;
 mod model;
 mod options;
 mod perplexity;
+mod prompt;
 mod settings;
 
 pub use error::Error;
 pub use event::{Event, Finish, Summary};
 pub use generation::Generation;
-pub use model::{Model, Prompt};
+pub use model::Model;
 pub use options::{Options, default_home};
 pub use perplexity::Perplexity;
+pub use prompt::Prompt;
 pub use rufous_chat::{Conversation, Effort, Format, Message, Role, Tool, ToolCall, ToolChoice};
 pub use rufous_engine::{Canceller, Device, KvFormat, MOST_REQUESTS, Plan, Status, Summary as Usage, Token};
 pub use settings::Settings;

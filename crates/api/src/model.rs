@@ -1,31 +1,21 @@
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
-use rufous_chat::{ChatTemplate, Detokenizer, Tokenizer};
+use rufous_chat::{Chat, Detokenizer, Grammar, Reader, Tokenizer};
 use rufous_checkpoint::{Checkpoint, SamplingDefaults};
-use rufous_engine::{Engine, Request};
+use rufous_engine::{Constraint, Engine, Request};
 
-use crate::{Conversation, Error, Generation, Message, Options, Plan, Role, Settings, Status};
-
-/// What the model is to continue.
-#[derive(Clone, Copy, Debug)]
-pub enum Prompt<'a> {
-    /// A conversation, to be answered by the assistant. Nothing in a message can become a control token.
-    Chat(&'a [Message]),
-    /// The same, with tools, a reasoning effort or an output format.
-    Conversation(&'a Conversation),
-    /// Text with no template. Control tokens in it are parsed, and a BOS token is added if the model expects one.
-    Raw(&'a str),
-    /// Exactly these tokens.
-    Tokens(&'a [u32]),
-}
+use crate::prompt::Source;
+use crate::{Error, Generation, Options, Plan, Prompt, Settings, Status};
 
 /// An open model. Dropping it stops its threads and records which experts to load first next time.
 pub struct Model {
     engine: Engine,
     pub(crate) tokenizer: Arc<Tokenizer>,
     /// A model's broken template is reported on use, since raw prompts do not need it.
-    template: Option<Result<ChatTemplate, rufous_chat::Error>>,
+    chat: Option<Result<Chat, rufous_chat::Error>>,
+    /// Grammars get their memory when the first is needed.
+    room_for_grammars: Once,
     sampling: SamplingDefaults,
 }
 
@@ -36,13 +26,13 @@ impl Model {
         // The engine budgets the memory that is left, so the text side is built, and its sources freed, first.
         let text = std::mem::take(&mut checkpoint.text);
         let tokenizer = Arc::new(Tokenizer::new(&text)?);
-        let template = match &options.chat_template {
-            Some(source) => Some(Ok(ChatTemplate::new(source)?)),
-            None => text.chat_template.as_deref().map(ChatTemplate::new),
+        let chat = match &options.chat_template {
+            Some(template) => Some(Ok(Chat::new(template, tokenizer.clone())?)),
+            None => text.chat_template.as_deref().map(|template| Chat::new(template, tokenizer.clone())),
         };
         drop(text);
         let engine = Engine::open(&checkpoint, options.into())?;
-        Ok(Self { engine, tokenizer, template, sampling: checkpoint.sampling })
+        Ok(Self { engine, tokenizer, chat, room_for_grammars: Once::new(), sampling: checkpoint.sampling })
     }
 
     /// The budget, context and threads that were settled on.
@@ -66,41 +56,11 @@ impl Model {
     }
 
     pub fn has_chat_template(&self) -> bool {
-        self.template.is_some()
+        self.chat.is_some()
     }
 
-    /// The tokens that [`Self::generate`] would give the model for this prompt.
-    ///
-    /// A long text that is far beyond the context is refused here, since tokenising it could break the budget.
-    pub fn tokenize(&self, prompt: Prompt) -> Result<Vec<u32>, Error> {
-        Ok(match prompt {
-            Prompt::Chat(messages) => {
-                // A template may drop most of an earlier answer, such as its reasoning.
-                for message in messages.iter().filter(|message| message.role != Role::Assistant) {
-                    self.check_length(&message.content)?;
-                }
-                let template = self.template.as_ref().ok_or(Error::NoChatTemplate)?;
-                template.as_ref().map_err(Clone::clone)?.encode(messages, &self.tokenizer)?
-            }
-            Prompt::Conversation(conversation) => self.tokenize(Prompt::Chat(&conversation.messages))?,
-            Prompt::Raw(text) => {
-                self.check_length(text)?;
-                self.tokenizer.with_opening(self.tokenizer.encode_raw(text)?)
-            }
-            Prompt::Tokens(tokens) => tokens.to_vec(),
-        })
-    }
-
-    /// The text that the chat template makes of a conversation.
-    pub fn render(&self, conversation: &Conversation) -> Result<String, Error> {
-        Ok(self.detokenize(&self.tokenize(Prompt::Conversation(conversation))?).concat())
-    }
-
-    fn check_length(&self, text: &str) -> Result<(), Error> {
-        let context = self.plan().context;
-        self.tokenizer
-            .count_if_over(text, context)?
-            .map_or(Ok(()), |prompt| Err(Error::PromptTooLong { prompt, context }))
+    pub(crate) fn chat(&self) -> Result<&Chat, Error> {
+        Ok(self.chat.as_ref().ok_or(Error::NoChatTemplate)?.as_ref().map_err(Clone::clone)?)
     }
 
     /// The bytes that a token stands for, which may be only part of a character.
@@ -120,19 +80,50 @@ impl Model {
 
     /// Starts an answer, which is computed in the background while the caller reads it.
     pub fn generate(&self, prompt: Prompt, settings: &Settings) -> Result<Generation, Error> {
-        let tokens = self.tokenize(prompt)?;
-        let prompt_tokens = tokens.len();
+        let (request, reader) = match self.source_of(prompt)? {
+            Source::Tokens(prompt) => {
+                (Request { prompt, ..Request::default() }, Reader::plain(self.tokenizer.clone(), settings.stop.clone()))
+            }
+            Source::Conversation(conversation) => {
+                let chat = self.chat()?;
+                let turn = chat.turn(&conversation)?;
+                let prompt = self.tokenize_turn(&turn)?;
+                if turn.needs_grammar() {
+                    self.room_for_grammars.call_once(|| self.engine.set_aside(chat.grammar_bytes()));
+                }
+                let constraint = turn.grammar()?.map(|grammar| Box::new(Enforced(grammar)) as _);
+                let request = Request { preamble: turn.preamble(&prompt), prompt, constraint, ..Request::default() };
+                (request, turn.reader(settings.stop.clone()))
+            }
+        };
+        let prompt_tokens = request.prompt.len();
+        // Nothing but a stop token can follow a grammar's end.
+        let is_endless = settings.ignore_eos && request.constraint.is_none();
         let events = self.engine.submit(Request {
-            prompt: tokens,
             max_tokens: settings.max_tokens,
             sampling: settings.sampling(&self.sampling),
-            stop_tokens: if settings.ignore_eos { Vec::new() } else { self.tokenizer.stop_tokens().to_vec() },
+            stop_tokens: if is_endless { Vec::new() } else { self.tokenizer.stop_tokens().to_vec() },
             logprobs: settings.logprobs,
             score_from: settings.score_from,
-            ..Request::default()
+            ..request
         })?;
-        let begins_new_text = matches!(prompt, Prompt::Chat(_) | Prompt::Conversation(_));
-        let detokenizer = Detokenizer::new(begins_new_text && self.tokenizer.adds_leading_space());
-        Ok(Generation::new(events, self.tokenizer.clone(), detokenizer, settings.stop.clone(), prompt_tokens))
+        Ok(Generation::new(events, reader, prompt_tokens))
+    }
+}
+
+/// A grammar as the engine's sampler sees it.
+struct Enforced(Grammar);
+
+impl Constraint for Enforced {
+    fn mask(&mut self) -> Result<Option<&[u32]>, String> {
+        self.0.mask().map(Some)
+    }
+
+    fn advance(&mut self, token: u32) -> Result<(), String> {
+        self.0.advance(token)
+    }
+
+    fn forced_tokens(&mut self) -> Vec<u32> {
+        self.0.forced_tokens()
     }
 }

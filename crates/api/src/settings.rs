@@ -26,9 +26,9 @@ pub struct Settings {
     pub frequency_penalty: Option<f32>,
     /// How many of the latest tokens the repetition penalty looks at.
     pub penalty_window: Option<usize>,
-    /// The answer ends just before the first of these.
+    /// The answer ends just before the first of these in its text. Reasoning and tool calls are not searched.
     pub stop: Vec<String>,
-    /// Carries on past the model's end-of-turn tokens.
+    /// Carries on past the model's end-of-turn tokens, unless a grammar holds the answer.
     pub ignore_eos: bool,
     /// Reports each token's log-probability, with this many of the likeliest alternatives.
     pub logprobs: Option<usize>,

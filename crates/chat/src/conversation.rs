@@ -1,8 +1,12 @@
 //! What a chat model is asked, in a form that no family and no wire format owns.
 
+use std::collections::HashSet;
 use std::str::FromStr;
 
 use serde_json::{Map, Value};
+
+use crate::Error;
+use crate::syntax::{LONGEST_NAME, is_in_names};
 
 /// Messages, and what the assistant's next turn may contain.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +36,61 @@ impl Default for Conversation {
             format: Format::Text,
             continues: false,
             variables: Map::new(),
+        }
+    }
+}
+
+impl Conversation {
+    /// Refuses tools that no syntax could call, and a choice that cannot be met.
+    pub(crate) fn check_tools(&self) -> Result<(), Error> {
+        let mut names = HashSet::new();
+        for Tool { name, parameters, .. } in &self.tools {
+            let problem = if !(1..LONGEST_NAME).contains(&name.len()) || !name.chars().all(is_in_names) {
+                "needs a short name made of letters, digits and _-./:@"
+            } else if !(parameters.is_object() || parameters.is_null()) {
+                "needs a JSON Schema object as its parameters"
+            } else if !names.insert(name) {
+                "is defined twice"
+            } else {
+                continue;
+            };
+            return Err(Error::InvalidTools(format!("the tool {name:?} {problem}")));
+        }
+        match &self.tool_choice {
+            ToolChoice::Required if names.is_empty() => {
+                Err(Error::InvalidTools("a call is required, but there are no tools".into()))
+            }
+            ToolChoice::Named(name) if !names.contains(name) => {
+                Err(Error::InvalidTools(format!("the tool choice names {name:?}, which is not among the tools")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The tools that the next turn may call.
+    pub(crate) fn callable_tools(&self) -> impl Iterator<Item = &Tool> {
+        self.tools.iter().filter(|tool| match &self.tool_choice {
+            ToolChoice::Auto | ToolChoice::Required => true,
+            ToolChoice::None => false,
+            ToolChoice::Named(name) => *name == tool.name,
+        })
+    }
+
+    pub(crate) fn must_call(&self) -> bool {
+        matches!(self.tool_choice, ToolChoice::Required | ToolChoice::Named(_))
+    }
+
+    pub(crate) fn may_call_several(&self) -> bool {
+        self.parallel_calls && !matches!(self.tool_choice, ToolChoice::Named(_))
+    }
+
+    /// The finished messages, and the assistant's unfinished one if there is one.
+    pub(crate) fn split_unfinished(&self) -> (&[Message], Option<&Message>) {
+        match self.messages.split_last() {
+            Some((last, others)) if self.continues && last.role == Role::Assistant && last.tool_calls.is_empty() => {
+                (others, Some(last).filter(|last| !last.content.is_empty()))
+            }
+            _ => (&self.messages, None),
         }
     }
 }

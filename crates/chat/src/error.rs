@@ -14,4 +14,10 @@ pub enum Error {
     TemplateSyntax(String),
     #[error("the chat template failed: {0}")]
     TemplateRender(String),
+    #[error("{0}")]
+    InvalidConversation(String),
+    #[error("{0}")]
+    InvalidTools(String),
+    #[error("{0}")]
+    UnsupportedSchema(String),
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use rufous_api::{Device, KvFormat, Model, Options, Settings, hub};
+use rufous_api::{Conversation, Device, Effort, KvFormat, Message, Model, Options, Settings, hub};
 
 use crate::{input, progress};
 
@@ -97,6 +97,9 @@ pub struct GenerationOptions {
     /// The most tokens in an answer [default: until the model stops]
     #[arg(short = 'n', long, value_name = "TOKENS")]
     max_tokens: Option<usize>,
+    /// How long a reasoning model thinks: none, low, medium, high or max [default: the model's]
+    #[arg(long, value_name = "EFFORT", alias = "reasoning-effort")]
+    reasoning: Option<Effort>,
     /// 0 always takes the likeliest token [default: the model's, else 0.7]
     #[arg(long, value_name = "T")]
     temperature: Option<f32>,
@@ -133,6 +136,10 @@ pub struct GenerationOptions {
 }
 
 impl GenerationOptions {
+    pub fn conversation(&self, messages: Vec<Message>) -> Conversation {
+        Conversation { effort: self.reasoning, ..messages.into() }
+    }
+
     pub fn settings(&self) -> Result<Settings, WrongUsage> {
         let settings = Settings {
             max_tokens: self.max_tokens,

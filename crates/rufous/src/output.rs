@@ -74,3 +74,8 @@ impl Drop for HeldLog {
         let _ = io::stderr().write_all(&held().take().unwrap_or_default());
     }
 }
+
+/// Writes to stderr, dimmed on a terminal.
+pub fn aside(text: &str) {
+    let _ = write!(io::stderr(), "{}", console::style(text).for_stderr().dim());
+}

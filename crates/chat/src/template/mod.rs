@@ -1,17 +1,19 @@
 //! Renders a model's Jinja chat template as transformers does.
 
-mod tojson;
+mod list;
+mod python;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, ErrorKind};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::{Error, Message, Tokenizer};
+use crate::Error;
+pub(crate) use python::dumps;
 
 const NAME: &str = "template";
-/// A template comes with a download, so it may not run for ever. Published ones need far less.
-const FUEL: u64 = 20_000_000;
+/// minijinja's rate for the text and lists that a template builds.
+const BYTES_PER_FUEL: usize = 64;
 
 pub struct ChatTemplate(Environment<'static>);
 
@@ -20,11 +22,13 @@ impl ChatTemplate {
         let invalid = |error: minijinja::Error| Error::TemplateSyntax(error.to_string());
         let mut jinja = Environment::new();
         jinja.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(invalid)?);
-        jinja.set_fuel(Some(FUEL));
         jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-        jinja.add_filter("tojson", tojson::tojson);
+        jinja.add_filter("tojson", python::tojson);
+        jinja.add_filter("string", python::string);
+        jinja.set_formatter(|out, state, value| Ok(write!(out, "{}", python::string(state, value)?)?));
         // minijinja can iterate over `none`; Python cannot, and templates rely on that to detect "no tools".
         jinja.add_test("iterable", |value: &minijinja::Value| !value.is_none() && value.try_iter().is_ok());
+        jinja.add_function("namespace", list::namespace);
         jinja.add_function("raise_exception", |message: String| Err::<(), _>(failure(message)));
         jinja.add_function("strftime_now", |format: &str| {
             jiff::fmt::strtime::format(format, &jiff::ZonedDateTime::now()).map_err(failure)
@@ -37,19 +41,37 @@ impl ChatTemplate {
 
     /// Renders with the given variables: `messages`, `tools`, `add_generation_prompt` and so on.
     pub fn render(&self, variables: &Value) -> Result<String, Error> {
-        let rendered = self.0.get_template(NAME).and_then(|template| template.render(Serde(variables)));
-        rendered.map_err(|error| Error::TemplateRender(error.to_string()))
+        let mut jinja = self.0.clone();
+        jinja.set_fuel(Some(fuel(variables)));
+        Ok(jinja.get_template(NAME)?.render(Serde(variables))?)
     }
+}
 
-    /// The prompt that asks for the assistant's next turn. Only the template's own text yields control tokens.
-    pub fn encode(&self, messages: &[Message], tokenizer: &Tokenizer) -> Result<Vec<u32>, Error> {
-        let escape = |message: &Message| json!({ "role": message.role, "content": tokenizer.escape(&message.content) });
-        let messages: Vec<Value> = messages.iter().map(escape).collect();
-        let mut variables = json!({ "messages": messages, "add_generation_prompt": true });
-        for (name, spelling) in tokenizer.named_tokens() {
-            variables[name] = spelling.into();
-        }
-        tokenizer.encode_escaped(&self.render(&variables)?)
+/// A template comes with a download, so it may use only so much time and memory: several times what published ones
+/// need for these variables. One unit pays for an instruction, or for [`BYTES_PER_FUEL`] bytes.
+fn fuel(variables: &Value) -> u64 {
+    const FIXED: usize = 200_000;
+    const PER_VALUE: usize = 256;
+    /// Some templates go through all the messages again for each.
+    const PER_PAIR_OF_MESSAGES: usize = 16;
+
+    let messages = variables["messages"].as_array().map_or(0, Vec::len);
+    let (mut fuel, mut pending) =
+        (FIXED.saturating_add(PER_PAIR_OF_MESSAGES.saturating_mul(messages * messages)), vec![variables]);
+    while let Some(value) = pending.pop() {
+        fuel = fuel.saturating_add(PER_VALUE + value.as_str().map_or(0, str::len));
+        pending.extend(value.as_array().into_iter().flatten());
+        pending.extend(value.as_object().into_iter().flat_map(|members| members.values()));
+    }
+    fuel as u64
+}
+
+impl From<minijinja::Error> for Error {
+    fn from(error: minijinja::Error) -> Self {
+        Self::TemplateRender(match error.kind() {
+            ErrorKind::OutOfFuel => "it needs more time or memory than any conversation of this size should".into(),
+            _ => error.to_string(),
+        })
     }
 }
 
@@ -72,6 +94,8 @@ fn failure(message: impl ToString) -> minijinja::Error {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn render(source: &str, variables: Value) -> Result<String, Error> {
@@ -104,7 +128,35 @@ mod tests {
         let error = |source| render(source, json!({})).unwrap_err().to_string();
         assert!(error("{{ raise_exception('Roles must alternate') }}").contains("Roles must alternate"));
         assert!(error("{% if %}").contains("not valid"));
-        assert!(error("{% for a in range(99999) %}{% set b = range(99999) | list %}{% endfor %}").contains("fuel"));
+    }
+
+    #[test]
+    fn no_template_can_loop_or_allocate_without_bound() {
+        let doubled = |start: &str, twice: &str, last: &str| {
+            format!(
+                "{{% set n = namespace(x={start}) %}}{{% for _ in range(64) %}}{{% set n.x = {twice} %}}{{% endfor %}}{last}"
+            )
+        };
+        for source in [
+            "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}".into(),
+            "{{ 'a' * 90000000 }}".into(),
+            "{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}".into(),
+            "{% set n = namespace() %}{% set n.x = n %}{{ n | tojson }}".into(),
+            "{% set n = namespace() %}{% set n.x = n %}{{ n }}".into(),
+            "{% set n = namespace(x=[]) %}{{ n.x.append(n.x) }}".into(),
+            doubled("'a'", "n.x + n.x", ""),
+            doubled("1", "[n.x, n.x]", "{{ n.x | tojson }}"),
+            doubled("1", "[n.x, n.x]", "{{ n.x }}"),
+        ] {
+            assert!(matches!(render(&source, json!({})), Err(Error::TemplateRender(_))), "{source}");
+        }
+    }
+
+    #[test]
+    fn a_list_in_a_namespace_is_a_queue() {
+        let source = "{% set n = namespace(ids=[]) %}{% for id in 'abc' %}{% set _ = n.ids.append(id) %}{% endfor %}\
+                      {{ n.ids.pop(0) }}{{ n.ids.pop() }}{{ n.ids | join }}";
+        assert_eq!(render(source, json!({})).unwrap(), "acb");
     }
 
     #[test]

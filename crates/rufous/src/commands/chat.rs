@@ -62,13 +62,14 @@ impl Chat {
 
     /// The whole conversation is sent each time: the engine recognises the part it has already computed.
     fn reply(&self, model: &Model, messages: &[Message], settings: &Settings) -> Result<Message> {
-        let generation = model.generate(Prompt::Chat(messages), settings)?;
+        let conversation = self.generation.conversation(messages.to_vec());
+        let generation = model.generate(Prompt::Conversation(&conversation), settings)?;
         let canceller = generation.canceller();
         let _interrupt = signals::on_signal(move || canceller.cancel())?;
         let answer = answer::print(generation, self.json)?;
         output::note(statistics::closing_line(&answer.summary));
         // A script has nobody to ask what comes next.
         ensure!(answer.summary.finish != Finish::Cancelled || io::stdin().is_terminal(), "interrupted");
-        Ok(Message::assistant(answer.text))
+        Ok(answer.message)
     }
 }

@@ -26,7 +26,7 @@ pub struct Run {
     #[arg(long, value_name = "TEXT")]
     system: Option<String>,
     /// Continue the text as it is: no chat template, and control tokens are parsed
-    #[arg(long, conflicts_with_all = ["system", "chat_template"])]
+    #[arg(long, conflicts_with_all = ["system", "chat_template", "reasoning"])]
     raw: bool,
     /// Print each answer as one line of JSON, with its tokens and statistics
     #[arg(long)]
@@ -93,8 +93,11 @@ impl Run {
     }
 
     fn start(&self, model: &Model, prompt: &str, settings: &Settings) -> Result<Generation> {
-        let messages: Vec<Message> = self.system.iter().map(Message::system).chain([Message::user(prompt)]).collect();
-        Ok(model.generate(if self.raw { Prompt::Raw(prompt) } else { Prompt::Chat(&messages) }, settings)?)
+        if self.raw {
+            return Ok(model.generate(Prompt::Raw(prompt), settings)?);
+        }
+        let messages = self.system.iter().map(Message::system).chain([Message::user(prompt)]).collect();
+        Ok(model.generate(Prompt::Conversation(&self.generation.conversation(messages)), settings)?)
     }
 
     /// Prints answers in order, with an empty line before each that follows another.

@@ -14,3 +14,21 @@ fn later_turns_reuse_earlier_ones_until_cleared() {
     assert_eq!(turns[2]["prompt_tokens"], alone["prompt_tokens"]);
     assert_eq!(turns[2]["tokens"], alone["tokens"]);
 }
+
+#[test]
+fn reasoning_stays_off_stdout_and_can_be_turned_off() {
+    let sandbox = Sandbox::new();
+    sandbox.write("thinks.jinja", "{% for message in messages %}{{ message.content }}{% endfor %}<think>");
+    let run =
+        |options: &str| sandbox.run(&format!("run Why? -n 6 --temperature 0 --chat-template thinks.jinja {options}"));
+
+    let record = run("--json").record();
+    assert_eq!((&record["text"], &record["reasoning_tokens"]), (&"".into(), &record["generated_tokens"]));
+    let shown = run("");
+    assert_eq!(shown.stdout, "\n");
+    assert!(shown.stderr.contains(record["reasoning"].as_str().unwrap()), "{shown:?}");
+
+    let direct = run("--json --reasoning none").record();
+    assert!(direct["text"] != "" && direct["reasoning"].is_null(), "{direct}");
+    run("--reasoning lots").assert_error(2, &["none, low, medium, high or max"]);
+}

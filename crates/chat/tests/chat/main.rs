@@ -1,0 +1,6 @@
+mod answers;
+mod families;
+mod grammars;
+mod prompts;
+mod support;
+mod tokenizer;

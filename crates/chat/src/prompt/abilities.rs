@@ -70,9 +70,7 @@ impl Abilities {
             calls: accepted.is_some(),
             arguments_as_text: accepted.is_some_and(Value::is_string),
             parallel_calls: accepted.is_none() || shows_round(&calling(&calls), &["FIRST", "SECOND"]),
-            text_before_calls: accepted.is_none()
-                || shows_round(&wordy, &["ANSWER", "FIRST"])
-                || syntax.reasoning.is_none(),
+            text_before_calls: accepted.is_none() || shows_round(&wordy, &["ANSWER", "FIRST"]),
             results: shows_round(&calling(&calls[..1]), &["RESULT"]),
             exact_reasoning: tagged_thought.is_some_and(|thought| shows(chat(&[&user, &wordy, &result]), &[&thought])),
             levels: if shows(at_level("LEVEL"), &["LEVEL"]) {

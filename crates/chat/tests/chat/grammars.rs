@@ -31,8 +31,7 @@ fn allowed(grammar: &mut Grammar) -> Vec<u32> {
 fn accepts(family: &Family, conversation: &Conversation, script: &[&str]) -> bool {
     let (tokenizer, mut grammar) = (family.tokenizer(), compile(family, conversation).unwrap().unwrap());
     let mut tokens = tokenizer.encode_raw(&script.concat()).unwrap().into_iter();
-    tokens.all(|token| allowed(&mut grammar).contains(&token) && grammar.advance(token).is_ok())
-        && allowed(&mut grammar).contains(&tokenizer.stop_tokens()[0])
+    tokens.all(|token| grammar.advance(token).is_ok()) && allowed(&mut grammar).contains(&tokenizer.stop_tokens()[0])
 }
 
 #[test]

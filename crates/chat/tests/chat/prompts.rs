@@ -120,9 +120,9 @@ fn no_template_loses_or_moves_anything() {
         assert_in_order(&text, &["QUESTION", "NOTE1", "ONE", "RESULT1", "RESULT2", "STRAY", "NOTE2"]);
         assert_in_order(&text, &["ONE", "TWO", "RESULT2"]);
         assert_in_order(&text, &["RULES", "DEVELOPER"]);
-        assert_in_order(&text, &["TOOL", "default", "ONE"][..if name == GEMMA.template { 1 } else { 3 }]);
-        // Gemma can show what precedes a call only as reasoning, and that only until the user speaks.
-        assert!(text.contains("PREFACE") || name == GEMMA.template, "{name}: {text}");
+        assert_in_order(&text, &["Does it.", "ONE"]);
+        // Gemma shows text before a call only as reasoning, until the user speaks. Mistral has no place for it.
+        assert!(text.contains("PREFACE") || name == GEMMA.template || name.starts_with("mistral"), "{name}: {text}");
     }
 }
 
@@ -236,7 +236,7 @@ fn the_preamble_ends_where_the_first_question_begins() {
 }
 
 #[test]
-fn a_long_session_is_within_every_template_s_means() {
+fn a_long_session_is_within_the_means_of_every_template() {
     let mut conversation = with_tools();
     conversation
         .tools

@@ -1,6 +1,6 @@
 //! Products in every format and instruction set, against the gguf package's dequantisation.
 
-use rufous_kernels::{Activations, Format, Inputs, InstructionSet, Kernels, Matrix, Product, RUN, Shape};
+use rufous_kernels::{Activations, Format, Inputs, InstructionSet, Kernels, Matrix, Product, RUN, Shape, TILE_ROWS};
 
 const FIXTURE_ROWS: usize = 3;
 const FIXTURE_COLUMNS: usize = 512;
@@ -14,6 +14,9 @@ struct Sample {
 
 impl Sample {
     fn new(format: Format, rows: usize, seed: u64) -> Self {
+        if Format::GATHERED.contains(&format) {
+            return Self::gathered(format, rows, seed);
+        }
         let path = format!("{}/../../fixtures/formats/{:?}.bin", env!("CARGO_MANIFEST_DIR"), format.stored());
         let fixture = std::fs::read(path).unwrap();
         let row_bytes = format.stored().row_bytes(FIXTURE_COLUMNS);
@@ -29,6 +32,21 @@ impl Sample {
         let mut tiles = vec![0xff; shape.bytes()];
         shape.tile(&file, &mut tiles);
         Self { shape, tiles, weights: weights.copied().collect() }
+    }
+
+    /// Random tiles, and their weights as rows are read back, which the store's tests compare with references.
+    fn gathered(format: Format, rows: usize, seed: u64) -> Self {
+        let shape = Shape { format, rows, columns: 3 * FIXTURE_COLUMNS };
+        let (mut tiles, mut weights) = (vec![0; shape.bytes()], vec![0.0; rows * shape.columns]);
+        fastrand::Rng::with_seed(seed).fill(&mut tiles);
+        for block in tiles.chunks_mut(TILE_ROWS * format.block_bytes()) {
+            // Scales and offsets of a moderate size, whatever their type.
+            let scales = &mut block[..TILE_ROWS * (format.block_bytes() % 16)];
+            scales.iter_mut().for_each(|byte| *byte = *byte & 0x83 | 0x3c);
+        }
+        let mut reference = Kernels::new(InstructionSet::PORTABLE, 1).unwrap();
+        reference.gather_rows(Matrix::new(shape, &tiles), &Vec::from_iter(0..rows as u32), 1.0, &mut weights);
+        Self { shape, tiles, weights }
     }
 
     fn matrix(&self) -> Matrix<'_> {
@@ -91,7 +109,7 @@ fn rows_dequantise_as_the_gguf_package_does() {
 
 #[test]
 fn products_are_close_to_the_reference_and_identical_in_any_batch() {
-    for &format in Format::ALL {
+    for &format in Format::ALL.iter().chain(Format::GATHERED) {
         let sample = Sample::new(format, 39, 2);
         let Shape { rows, columns, .. } = sample.shape;
         let (inputs, width) = (exact_inputs(7 * columns), sample.shape.padded_rows());

@@ -17,6 +17,9 @@ pub struct Options {
     pub device: Device,
     /// Jinja source to use instead of the model's own chat template.
     pub chat_template: Option<String>,
+    /// A folder on another drive with a copy of the model's files, which shares the reads. Each file is compared with
+    /// its original first, and a mirror that differs or fails is dropped with a warning.
+    pub mirror: Option<PathBuf>,
     /// Where Rufous keeps its own caches; `None` stores nothing. By default, [`default_home`].
     pub home: Option<PathBuf>,
     /// The most bytes of computed prompts to keep in `home`, for all models together; 0 keeps none. By default, 10 GiB.
@@ -33,6 +36,7 @@ impl Default for Options {
             kv_format: KvFormat::default(),
             device: Device::default(),
             chat_template: None,
+            mirror: None,
             home: default_home(),
             prefix_cache: None,
         }
@@ -41,8 +45,9 @@ impl Default for Options {
 
 impl From<Options> for rufous_engine::Options {
     fn from(options: Options) -> Self {
-        let Options { ram, vram, threads, context, kv_format, device, home, prefix_cache, chat_template: _ } = options;
-        Self { ram, vram, threads, context, kv_format, device, home, prefix_cache }
+        let Options { ram, vram, threads, context, kv_format, device, mirror, home, prefix_cache, chat_template: _ } =
+            options;
+        Self { ram, vram, threads, context, kv_format, device, mirror, home, prefix_cache }
     }
 }
 

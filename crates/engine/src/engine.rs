@@ -50,10 +50,14 @@ pub struct Engine {
 impl Engine {
     /// Loads the dense weights and starts warming the experts. What the process holds now counts against the budget.
     pub fn open(checkpoint: &Checkpoint, options: Options) -> Result<Self, Error> {
-        let decoder = Arc::new(Decoder::open_for(checkpoint, options.context)?);
+        let mut decoder = Decoder::open_for(checkpoint, options.context)?;
         if let Some(limit) = &decoder.context_limit {
             tracing::warn!("{limit}");
         }
+        if let Some(folder) = &options.mirror {
+            rufous_store::mirror(&mut decoder.files, &checkpoint.files, folder, options.home.as_deref());
+        }
+        let decoder = Arc::new(decoder);
         let (plan, backend) = device::start(&decoder, &options)?;
         let (vocabulary, ready) = (decoder.vocabulary(), Arc::new(AtomicBool::new(false)));
         let status = SharedStatus::default();

@@ -41,6 +41,8 @@ pub struct Options {
     pub context: Option<usize>,
     pub kv_format: KvFormat,
     pub device: Device,
+    /// A folder on another drive with a copy of the model's files, to share the reads.
+    pub mirror: Option<PathBuf>,
     /// Where Rufous keeps its own caches. With `None` it keeps nothing.
     pub home: Option<PathBuf>,
     /// The most bytes of prompts to keep there; 0 keeps none.
@@ -74,7 +76,8 @@ impl Options {
         }
         let instruction_set = InstructionSet::best();
         let tuning = Tuning::for_machine(instruction_set, self.home.as_deref());
-        let (threads, read_depth) = (self.threads.unwrap_or(tuning.threads), tuning.read_depth);
+        let drives = 1 + usize::from(self.mirror.is_some());
+        let (threads, read_depth) = (self.threads.unwrap_or(tuning.threads), drives * tuning.read_depth);
         Ok(Settings { instruction_set, tiling: tuning.tiling(), threads, read_depth, kv_format: self.kv_format })
     }
 

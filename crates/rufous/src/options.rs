@@ -59,6 +59,9 @@ pub struct ModelOptions {
     /// A Jinja chat template to use instead of the model's
     #[arg(long, value_name = "FILE")]
     chat_template: Option<PathBuf>,
+    /// A folder on another drive with a copy of the model's files, to share the reads
+    #[arg(long, value_name = "DIR")]
+    mirror: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -85,6 +88,7 @@ impl ModelOptions {
             device: self.device,
             prefix_cache: self.prefix_cache,
             chat_template: self.chat_template.as_deref().map(input::read).transpose()?,
+            mirror: self.mirror.clone(),
             ..Options::default()
         };
         Ok((progress::download(|report| hub::resolve(&self.model, report))?, options))

@@ -13,7 +13,7 @@ pub(crate) const ALIGNMENT: usize = 4096;
 
 /// Where weights come from.
 pub trait Source: Send + Sync {
-    /// Reads `len` bytes at `offset` and returns them. `buffer` is page-aligned and two pages longer than that.
+    /// Reads `len` bytes at `offset` into `buffer`, which is page-aligned and two pages longer, and returns them.
     fn read<'a>(&self, offset: u64, len: usize, buffer: &'a mut [u8]) -> Result<&'a [u8], Error>;
 }
 
@@ -34,8 +34,7 @@ impl ModelFile {
 
     fn with_direct(path: &Path, direct: io::Result<File>) -> Result<Self, Error> {
         let name = path.display().to_string();
-        let buffered =
-            File::open(path).map_err(|cause| Error::Read { file: name.clone(), cause: cause.to_string() })?;
+        let buffered = File::open(path).map_err(|cause| Error::read(&name, cause))?;
         let page_cache = PageCache::of(&buffered);
         let file = Self { name, buffered, direct: direct.ok(), direct_refused: AtomicBool::new(false), page_cache };
         if file.direct.is_none() {
@@ -47,6 +46,10 @@ impl ModelFile {
     /// The same file, read from the disk even where the page cache holds it.
     pub fn uncached(self) -> Self {
         Self { page_cache: PageCache::default(), ..self }
+    }
+
+    pub(crate) fn handle(&self) -> &File {
+        &self.buffered
     }
 
     fn give_up_direct_reads(&self) {
@@ -81,7 +84,7 @@ impl Source for ModelFile {
         let lead = offset as usize % ALIGNMENT;
         let pages = &mut buffer[..(lead + len).next_multiple_of(ALIGNMENT)];
         self.fill(offset - lead as u64, pages, lead + len, self.page_cache.holds(offset as usize, len))
-            .map_err(|cause| Error::Read { file: self.name.clone(), cause: cause.to_string() })?;
+            .map_err(|cause| Error::read(&self.name, cause))?;
         Ok(&pages[lead..lead + len])
     }
 }

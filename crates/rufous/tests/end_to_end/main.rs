@@ -5,6 +5,7 @@ mod chat;
 mod errors;
 mod http;
 mod launch;
+mod mirror;
 mod perplexity;
 mod run;
 mod sandbox;

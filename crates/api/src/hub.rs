@@ -14,7 +14,8 @@ pub fn resolve(model: &str, progress: &mut dyn FnMut(Progress)) -> Result<PathBu
     hub::resolve(check_supported, model, progress)
 }
 
-/// Like [`resolve`], but asks the Hub for the latest revision even when the model is cached.
+/// Like [`resolve`], but asks the Hub for the latest revision even when the model is cached. For colibri's container,
+/// on the Hub or not, it also fetches the indexer and the chat template if they are absent.
 pub fn pull(model: &str, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf, Error> {
     hub::pull(check_supported, model, progress)
 }

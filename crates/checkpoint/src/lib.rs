@@ -63,6 +63,13 @@ impl Checkpoint {
     /// Opens a GGUF file (any shard of a split one), a folder holding safetensors or one GGUF model, or a
     /// `.safetensors` file inside such a folder.
     pub fn open(path: &Path) -> Result<Self, Error> {
+        let checkpoint = Self::open_files(path)?;
+        #[cfg(feature = "hub")]
+        let checkpoint = hub::with_supplement(checkpoint)?;
+        Ok(checkpoint)
+    }
+
+    fn open_files(path: &Path) -> Result<Self, Error> {
         let checkpoint = if path.metadata().at(path)?.is_dir() {
             Self::open_folder(path)?
         } else if file::has_extension(path, "safetensors") {
@@ -75,7 +82,12 @@ impl Checkpoint {
 
     /// Opens a `config.json`, or a folder with one, as a model without files or tensors, for planning.
     pub fn from_config(path: &Path) -> Result<Self, Error> {
-        safetensors::open_config(&if path.is_dir() { path.join(safetensors::CONFIG) } else { path.to_owned() })
+        safetensors::open_config(path, Storage::read)
+    }
+
+    /// The same, as if the weights were stored as `storage` rather than as the config says.
+    pub fn from_config_as(path: &Path, storage: Storage) -> Result<Self, Error> {
+        safetensors::open_config(path, |_| Ok(storage))
     }
 
     fn open_folder(folder: &Path) -> Result<Self, Error> {

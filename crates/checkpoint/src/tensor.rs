@@ -36,12 +36,14 @@ pub enum Dtype {
     },
 }
 
+/// As the file's header spells it.
 impl fmt::Display for Dtype {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Format(format) => write!(formatter, "{format:?}"),
             Self::Unknown { name, .. } => formatter.write_str(name),
-            _ => write!(formatter, "{self:?}"),
+            Self::E4M3 => formatter.write_str("F8_E4M3"),
+            Self::U8 | Self::U32 => write!(formatter, "{self:?}"),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The header of one GGUF file: metadata, then a table of tensors.
 
+use std::io::Read;
 use std::path::Path;
 
 use rufous_kernels::Format;
@@ -8,7 +9,7 @@ use serde_json::{Map, Value};
 use super::reader::Reader;
 use crate::settings::Settings;
 use crate::tensor::Entry;
-use crate::{Dtype, Error, GgufVocabulary};
+use crate::{Dtype, Error, GgufVocabulary, file};
 
 pub(super) const DEFAULT_ALIGNMENT: u64 = 32;
 const MAX_DIMENSIONS: u32 = 4;
@@ -17,7 +18,7 @@ const MIN_SETTING_BYTES: u64 = 8 + 4 + 1;
 /// An empty name, no dimensions, a type and an offset.
 const MIN_TENSOR_BYTES: u64 = 8 + 4 + 4 + 8;
 
-pub(super) struct Header {
+pub(crate) struct Header {
     pub file_size: u64,
     pub settings: Settings,
     /// Only the arrays are filled in: they are too long to keep among the settings.
@@ -27,7 +28,13 @@ pub(super) struct Header {
 
 impl Header {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let mut reader = Reader::open(path)?;
+        let (file, size) = file::open(path)?;
+        Self::parse(path, file, size)
+    }
+
+    /// Reads the start of a file of `size` bytes, which messages call `path`.
+    pub fn parse(path: &Path, file: impl Read, size: u64) -> Result<Self, Error> {
+        let mut reader = Reader::new(path, file, size);
         if reader.file_size < 4 || &reader.bytes()? != b"GGUF" {
             return Err(Error::invalid(path, "not a model: expected a GGUF file or a folder of safetensors"));
         }

@@ -9,17 +9,28 @@ pub mod write;
 use std::mem;
 use std::path::{Path, PathBuf};
 
+pub(crate) use header::Header;
+
 use crate::tensor::Index;
 use crate::{Checkpoint, Config, Container, Error, Storage, Text, file};
 
 pub(crate) fn open(path: &Path) -> Result<Checkpoint, Error> {
-    let (mut first, shards) = split::first_header_and_shards(path)?;
+    let (first, shards) = split::first_header_and_shards(path)?;
+    from_headers(path, first, shards.len(), |number| Header::read(&shards[number]))
+}
 
+/// A model of `count` shards, whose later headers `read` gives by their number.
+pub(crate) fn from_headers(
+    path: &Path,
+    mut first: Header,
+    count: usize,
+    read: impl Fn(usize) -> Result<Header, Error>,
+) -> Result<Checkpoint, Error> {
     let mut index = Index::default();
-    index.add_file(&shards[0], first.file_size, mem::take(&mut first.tensors))?;
-    for (number, shard) in shards.iter().enumerate().skip(1) {
-        let header = split::read_shard(shard, number, shards.len())?;
-        index.add_file(shard, header.file_size, header.tensors)?;
+    index.add_file(first.settings.path(), first.file_size, mem::take(&mut first.tensors))?;
+    for number in 1..count {
+        let header = split::check_place(read(number)?, number, count)?;
+        index.add_file(header.settings.path(), header.file_size, header.tensors)?;
     }
     let Index { files, tensors } = index;
     split::check_tensor_count(&first, tensors.len())?;

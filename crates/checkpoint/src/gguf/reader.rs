@@ -1,7 +1,6 @@
 //! GGUF's primitive encodings, read without trusting any length.
 
-use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 
 use serde_json::Value;
@@ -52,15 +51,14 @@ impl Kind {
 
 pub(super) struct Reader<'a> {
     path: &'a Path,
-    file: BufReader<File>,
+    file: Box<dyn Read + 'a>,
     pub position: u64,
     pub file_size: u64,
 }
 
 impl<'a> Reader<'a> {
-    pub fn open(path: &'a Path) -> Result<Self, Error> {
-        let (file, file_size) = file::open(path)?;
-        Ok(Self { path, file, position: 0, file_size })
+    pub fn new(path: &'a Path, file: impl Read + 'a, file_size: u64) -> Self {
+        Self { path, file: Box::new(file), position: 0, file_size }
     }
 
     pub fn damaged(&self, reason: &str) -> Error {

@@ -18,15 +18,11 @@ pub(super) fn first_header_and_shards(path: &Path) -> Result<(Header, Vec<PathBu
         return Err(Error::invalid(path, reason));
     }
     file::require_shards(&shards)?;
-    let first = if shards[0] == path { check_place(header, 0, count)? } else { read_shard(&shards[0], 0, count)? };
-    Ok((first, shards))
+    let first = if shards[0] == path { header } else { Header::read(&shards[0])? };
+    Ok((check_place(first, 0, count)?, shards))
 }
 
-pub(super) fn read_shard(path: &Path, number: usize, count: usize) -> Result<Header, Error> {
-    check_place(Header::read(path)?, number, count)
-}
-
-fn check_place(header: Header, number: usize, count: usize) -> Result<Header, Error> {
+pub(super) fn check_place(header: Header, number: usize, count: usize) -> Result<Header, Error> {
     if (header.settings.get("split.no")?, header.settings.get("split.count")?) == (Some(number), Some(count)) {
         return Ok(header);
     }

@@ -134,14 +134,17 @@ pub(super) fn list(cache: &Path, check: Check) -> Result<Vec<CachedModel>, Error
 /// The names of the weight files, if the snapshot has them all, with a config and a tokenizer.
 fn complete_safetensors(snapshot: &Path) -> Option<Vec<String>> {
     let present = |name: &str| snapshot.join(name).is_file();
-    if !present(safetensors::CONFIG) || !present(safetensors::TOKENIZER) {
+    if !present(safetensors::CONFIG) || !safetensors::TOKENIZERS.into_iter().any(present) {
         return None;
     }
     if present(safetensors::WEIGHTS) {
         return Some(vec![safetensors::WEIGHTS.to_owned()]);
     }
-    let shards = safetensors::shard_names(&snapshot.join(safetensors::INDEX)).ok()?;
-    shards.iter().all(|name| present(name)).then_some(shards)
+    let shards = match present(safetensors::INDEX) {
+        true => safetensors::shard_names(&snapshot.join(safetensors::INDEX)).ok()?,
+        false => files_below(snapshot).into_iter().filter(|name| safetensors::is_colibri_shard(name)).collect(),
+    };
+    (!shards.is_empty() && shards.iter().all(|name| present(name))).then_some(shards)
 }
 
 fn complete_ggufs(snapshot: &Path) -> Models {

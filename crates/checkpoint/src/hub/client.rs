@@ -48,10 +48,10 @@ impl<'a> Client<'a> {
         Self { agent: config.into(), environment }
     }
 
-    /// Asks for `path` below the endpoint, from byte `start` on.
+    /// Asks for `path` below the endpoint, or for a `range` of its bytes, such as `5-` or `5-9`.
     ///
     /// Redirects are followed here rather than by the agent, so that the token goes to the endpoint's origin alone.
-    pub fn get(&self, path: &str, start: u64) -> Result<Response<Body>, Failure> {
+    pub fn get(&self, path: &str, range: Option<&str>) -> Result<Response<Body>, Failure> {
         let Environment { endpoint, token, .. } = self.environment;
         let hub = Origin::of(endpoint).ok_or_else(|| Failure::permanent("HF_ENDPOINT is not an http or https URL"))?;
         let mut url = format!("{endpoint}/{path}");
@@ -63,8 +63,8 @@ impl<'a> Client<'a> {
             if let Some(token) = token.as_ref().filter(|_| origin == hub) {
                 request = request.header("authorization", format!("Bearer {token}"));
             }
-            if start > 0 {
-                request = request.header("range", format!("bytes={start}-"));
+            if let Some(range) = range {
+                request = request.header("range", format!("bytes={range}"));
             }
             let response = request.call().map_err(|error| self.unreachable(&origin, error))?;
             url = match (response.status().as_u16(), header(&response, "location")) {

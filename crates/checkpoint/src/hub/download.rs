@@ -3,16 +3,16 @@
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
+use super::Progress;
 use super::cache::{Repository, size_of_file};
 use super::client::Client;
 use super::environment::Environment;
-use super::listing::{Listing, RemoteFile};
+use super::listing::Listing;
 use super::name::ModelName;
 use super::quantisation::Models;
 use super::transfer::Transfer;
-use super::{Check, Progress};
 use crate::gguf::split;
-use crate::safetensors::{self, CONFIG, INDEX, OPTIONAL_FILES, TOKENIZER, WEIGHTS};
+use crate::safetensors::{self, CONFIG, INDEX, OPTIONAL_FILES, TOKENIZERS, WEIGHTS};
 use crate::{Checkpoint, Error};
 
 /// Brings the latest revision of a model into the cache, and returns the path to open.
@@ -21,42 +21,47 @@ pub(super) fn latest(
     name: &ModelName,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<PathBuf, Error> {
-    if environment.offline {
-        return Err(name.error("cannot be downloaded, because HF_HUB_OFFLINE is set"));
-    }
-    let client = Client::new(environment);
-    let listing = Listing::fetch(&client, name.repository).map_err(|failure| name.error(failure.reason))?;
-    let repository = Repository::new(&environment.cache, name.repository);
-    let snapshot = repository.snapshot(&listing.commit);
-
-    Download { name, check: environment.check, client, listing, repository, snapshot }.run(progress).map_err(|error| {
-        match error {
-            Error::Io { cause, .. } if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
-                let cache = environment.cache.display();
-                name.error(format!("the disk holding {cache} is full; free some space to resume, or set HF_HUB_CACHE"))
-            }
-            other => other,
+    Download::start(environment, name)?.run(progress).map_err(|error| match error {
+        Error::Io { cause, .. } if matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+            let cache = environment.cache.display();
+            name.error(format!("the disk holding {cache} is full; free some space to resume, or set HF_HUB_CACHE"))
         }
+        other => other,
     })
 }
 
-struct Download<'a> {
-    name: &'a ModelName<'a>,
-    check: Check,
+/// The latest revision of a repository, and its place in the cache.
+pub(super) struct Download<'a> {
+    pub name: &'a ModelName<'a>,
     client: Client<'a>,
     listing: Listing,
     repository: Repository,
-    snapshot: PathBuf,
+    pub snapshot: PathBuf,
 }
 
-impl Download<'_> {
+/// Which of a repository's models a name means.
+pub(super) enum Choice {
+    Safetensors,
+    /// By its first shard.
+    Gguf(String),
+}
+
+impl<'a> Download<'a> {
+    pub fn start(environment: &'a Environment, name: &'a ModelName<'a>) -> Result<Self, Error> {
+        if environment.offline {
+            return Err(name.error("cannot be downloaded, because HF_HUB_OFFLINE is set"));
+        }
+        let client = Client::new(environment);
+        let listing = Listing::fetch(&client, name.repository).map_err(|failure| name.error(failure.reason))?;
+        let repository = Repository::new(&environment.cache, name.repository);
+        let snapshot = repository.snapshot(&listing.commit);
+        Ok(Self { name, client, listing, repository, snapshot })
+    }
+
     fn run(&self, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf, Error> {
-        let has_safetensors = self.has(CONFIG) && (self.has(WEIGHTS) || self.has(INDEX));
-        let (files, path) = if has_safetensors && self.name.quantisation.is_none() {
-            (self.safetensors_files()?, self.snapshot.clone())
-        } else {
-            let model = self.choose_gguf(has_safetensors)?;
-            (split::shard_names(&model), self.snapshot.join(model))
+        let (files, path) = match self.choose()? {
+            Choice::Safetensors => (self.safetensors_files()?, self.snapshot.clone()),
+            Choice::Gguf(model) => (split::shard_names(&model), self.snapshot.join(model)),
         };
         self.fetch(&files, progress)?;
         // Last, so that an interrupted update leaves the earlier revision in use.
@@ -64,32 +69,62 @@ impl Download<'_> {
         Ok(path)
     }
 
-    fn has(&self, file: &str) -> bool {
+    pub fn has(&self, file: &str) -> bool {
         self.listing.files.contains_key(file)
     }
 
-    /// The weights come last, so a snapshot that has them has the rest too.
+    pub fn choose(&self) -> Result<Choice, Error> {
+        let has_weights = self.has(WEIGHTS) || self.has(INDEX) || self.colibri_shards().next().is_some();
+        match self.has(CONFIG) && has_weights {
+            true if self.name.quantisation.is_none() => Ok(Choice::Safetensors),
+            has_safetensors => self.choose_gguf(has_safetensors).map(Choice::Gguf),
+        }
+    }
+
+    /// The model as its config describes it.
+    pub fn config(&self) -> Result<Checkpoint, Error> {
+        self.fetch(&[CONFIG.to_owned()], &mut |_| ())?;
+        Checkpoint::from_config(&self.snapshot).map_err(|error| self.by_name(error))
+    }
+
+    /// Names the model rather than a file in the cache.
+    fn by_name(&self, error: Error) -> Error {
+        match error {
+            Error::Unsupported { feature, .. } => self.name.error(format!("unsupported {feature}")),
+            other => other,
+        }
+    }
+
+    /// The tokenizer comes last, so a snapshot that has it has the rest too.
     fn safetensors_files(&self) -> Result<Vec<String>, Error> {
         // A model that cannot run is refused before gigabytes are spent on it.
-        self.fetch(&[CONFIG.to_owned()], &mut |_| ())?;
-        Checkpoint::from_config(&self.snapshot).and_then(|checkpoint| (self.check)(&checkpoint)).map_err(|error| {
-            match error {
-                Error::Unsupported { feature, .. } => self.name.error(format!("unsupported {feature}")),
-                other => other,
-            }
-        })?;
-        let weights = if self.has(WEIGHTS) {
-            vec![WEIGHTS.to_owned()]
-        } else {
-            self.fetch(&[INDEX.to_owned()], &mut |_| ())?;
-            safetensors::shard_names(&self.snapshot.join(INDEX))?
-        };
-        let settings = OPTIONAL_FILES.into_iter().filter(|file| self.has(file)).chain([TOKENIZER]);
-        Ok(settings.map(str::to_owned).chain(weights).collect())
+        (self.client.environment.check)(&self.config()?).map_err(|error| self.by_name(error))?;
+        let tokenizer = TOKENIZERS.into_iter().find(|file| self.has(file)).unwrap_or(TOKENIZERS[0]);
+        let settings = OPTIONAL_FILES.into_iter().filter(|file| self.has(file)).map(str::to_owned);
+        Ok(settings.chain(self.weight_files()?).chain([tokenizer.to_owned()]).collect())
+    }
+
+    pub fn weight_files(&self) -> Result<Vec<String>, Error> {
+        if self.has(WEIGHTS) {
+            return Ok(vec![WEIGHTS.to_owned()]);
+        }
+        if !self.has(INDEX) {
+            return Ok(self.colibri_shards().cloned().collect());
+        }
+        self.fetch(&[INDEX.to_owned()], &mut |_| ())?;
+        safetensors::shard_names(&self.snapshot.join(INDEX))
+    }
+
+    fn colibri_shards(&self) -> impl Iterator<Item = &String> {
+        self.listing.files.keys().filter(|name| safetensors::is_colibri_shard(name))
+    }
+
+    pub fn ggufs(&self) -> Models {
+        Models::among(self.listing.files.keys())
     }
 
     fn choose_gguf(&self, has_safetensors: bool) -> Result<String, Error> {
-        let models = Models::among(self.listing.files.keys());
+        let models = self.ggufs();
         if let Some(model) = models.choose(self.name.quantisation) {
             return Ok(model.to_owned());
         }
@@ -102,26 +137,21 @@ impl Download<'_> {
         }))
     }
 
-    fn fetch(&self, names: &[String], progress: &mut dyn FnMut(Progress)) -> Result<(), Error> {
-        let mut missing = Vec::new();
-        for name in names {
-            let file = self.listing.files.get(name);
-            let file = file.ok_or_else(|| self.name.error(format!("the repository lacks {name}")))?;
-            if size_of_file(&self.snapshot.join(name)) != Some(file.size) {
-                missing.push(file);
-            }
-        }
-        let total = missing.iter().fold(0, |total: u64, file| total.saturating_add(file.size));
+    pub fn fetch(&self, names: &[String], progress: &mut dyn FnMut(Progress)) -> Result<(), Error> {
+        let mut missing = names.iter().map(|name| self.transfer(name)).collect::<Result<Vec<_>, _>>()?;
+        missing.retain(|Transfer { file, .. }| size_of_file(&self.snapshot.join(&file.name)) != Some(file.size));
+        let total = missing.iter().fold(0, |total: u64, transfer| total.saturating_add(transfer.file.size));
         let mut before = 0;
-        for file in missing {
-            self.transfer(file).run(&mut |done| progress(Progress { file: &file.name, done: before + done, total }))?;
-            before += file.size;
+        for transfer in missing {
+            transfer.run(&mut |done| progress(Progress { file: &transfer.file.name, done: before + done, total }))?;
+            before += transfer.file.size;
         }
         Ok(())
     }
 
-    fn transfer<'a>(&'a self, file: &'a RemoteFile) -> Transfer<'a> {
+    pub fn transfer(&self, file: &str) -> Result<Transfer<'_>, Error> {
         let Self { name, client, listing, repository, .. } = self;
-        Transfer { name, client, repository, commit: &listing.commit, file }
+        let file = listing.files.get(file).ok_or_else(|| name.error(format!("the repository lacks {file}")))?;
+        Ok(Transfer { name, client, repository, commit: &listing.commit, file })
     }
 }

@@ -14,6 +14,8 @@ const DEFAULT_TIMEOUT_SECONDS: u32 = 30;
 /// Not `Debug`, so that the token cannot end up in a log.
 pub(super) struct Environment {
     pub cache: PathBuf,
+    /// For what libraries make from the Hub's files.
+    pub assets: PathBuf,
     /// Without a trailing slash.
     pub endpoint: String,
     pub token: Option<String>,
@@ -49,12 +51,15 @@ impl Environment {
         let hf_home = path("HF_HOME").or_else(|| Some(cache_home?.join("huggingface")));
         let in_hf_home = |name| hf_home.as_ref().map(|folder| folder.join(name));
         let cache = path("HF_HUB_CACHE").or(path("HUGGINGFACE_HUB_CACHE")).or(in_hf_home("hub"));
+        let cache = cache.ok_or_else(|| Error::invalid("~".as_ref(), "no home folder for the cache; set HF_HOME"))?;
+        let assets = path("HF_ASSETS_CACHE").or(in_hf_home("assets")).unwrap_or_else(|| cache.join(".assets"));
         let saved_token = || read_text(&path("HF_TOKEN_PATH").or(in_hf_home("token"))?).ok();
         let token = text("HF_TOKEN").or_else(saved_token).map(|token| token.trim().to_owned());
         let seconds = text("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse().ok()).filter(|&seconds| seconds > 0);
 
         Ok(Self {
-            cache: cache.ok_or_else(|| Error::invalid("~".as_ref(), "no home folder for the cache; set HF_HOME"))?,
+            cache,
+            assets,
             endpoint: text("HF_ENDPOINT").as_deref().unwrap_or(DEFAULT_ENDPOINT).trim_end_matches('/').to_owned(),
             token: token.filter(|token| !token.is_empty() && !flag("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
             offline: flag("HF_HUB_OFFLINE"),

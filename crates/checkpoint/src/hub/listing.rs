@@ -53,13 +53,13 @@ struct Object {
 
 impl Listing {
     pub fn fetch(client: &Client, repository: &str) -> Result<Self, Failure> {
-        let Revision { sha: commit } = json(client.get(&format!("api/models/{repository}/revision/main"), 0)?)?;
+        let Revision { sha: commit } = json(client.get(&format!("api/models/{repository}/revision/main"), None)?)?;
         check_hash(&commit, SHA1_DIGITS)?;
 
         let mut files = BTreeMap::new();
         let mut query = "recursive=true&expand=false".to_owned();
         for _ in 0..MAX_PAGES {
-            let response = client.get(&format!("api/models/{repository}/tree/{commit}?{query}"), 0)?;
+            let response = client.get(&format!("api/models/{repository}/tree/{commit}?{query}"), None)?;
             let next = next_query(&response);
             for TreeEntry { r#type, path: name, git, lfs } in json::<Vec<_>>(response)? {
                 if r#type == "file" && file::is_contained(&name) {

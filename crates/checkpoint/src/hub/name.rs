@@ -2,7 +2,7 @@ use crate::Error;
 
 /// `OWNER/REPO[:QUANT]`.
 pub(super) struct ModelName<'a> {
-    text: &'a str,
+    pub text: &'a str,
     pub owner: &'a str,
     /// `OWNER/REPO`.
     pub repository: &'a str,

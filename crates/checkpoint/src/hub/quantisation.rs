@@ -20,6 +20,10 @@ impl Models {
         Self(models)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         self.0.retain(|model| keep(model));
     }

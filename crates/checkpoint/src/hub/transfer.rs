@@ -17,7 +17,7 @@ use crate::error::{At, Error};
 
 const BUFFER_BYTES: usize = 256 << 10;
 /// Attempts in a row that may fail without getting any further.
-const MAX_ATTEMPTS: u32 = 4;
+pub(super) const MAX_ATTEMPTS: u32 = 4;
 const LOCK_POLL: Duration = Duration::from_millis(100);
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
 
@@ -40,6 +40,12 @@ impl Transfer<'_> {
         }
         progress(*size);
         self.repository.link(self.commit, name, hash)
+    }
+
+    /// Where the file is, below the endpoint.
+    pub fn path(&self) -> String {
+        let name = utf8_percent_encode(&self.file.name, ESCAPED_IN_PATHS);
+        format!("{}/resolve/{}/{name}", self.name.repository, self.commit)
     }
 
     /// While another process is fetching the same file, its progress is shown as ours.
@@ -86,9 +92,8 @@ impl Transfer<'_> {
 
     /// One request for the rest of the file. The outer error is the disk's, the inner one the network's.
     fn attempt(&self, partial: &mut Partial, progress: &mut dyn FnMut(u64)) -> Result<Result<(), Failure>, Error> {
-        let name = utf8_percent_encode(&self.file.name, ESCAPED_IN_PATHS);
-        let path = format!("{}/resolve/{}/{name}", self.name.repository, self.commit);
-        let response = match self.client.get(&path, partial.length) {
+        let rest = (partial.length > 0).then(|| format!("{}-", partial.length));
+        let response = match self.client.get(&self.path(), rest.as_deref()) {
             Ok(response) => response,
             Err(failure) => return Ok(Err(failure)),
         };

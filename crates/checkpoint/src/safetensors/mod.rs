@@ -1,6 +1,6 @@
 //! A Hugging Face folder: safetensors weights, with settings and tokenizer in JSON files beside them.
 
-mod header;
+pub(crate) mod header;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,12 +13,14 @@ use crate::{Checkpoint, Config, Container, Error, Storage, file};
 pub(crate) const CONFIG: &str = "config.json";
 pub(crate) const INDEX: &str = "model.safetensors.index.json";
 pub(crate) const WEIGHTS: &str = "model.safetensors";
-pub(crate) const TOKENIZER: &str = "tokenizer.json";
-pub(crate) const TIKTOKEN: &str = "tiktoken.model";
-const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+const TOKENIZER: &str = "tokenizer.json";
+const TIKTOKEN: &str = "tiktoken.model";
+/// In order of preference.
+pub(crate) const TOKENIZERS: [&str; 2] = [TOKENIZER, TIKTOKEN];
+pub(crate) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 const SPECIAL_TOKENS: &str = "special_tokens_map.json";
 const GENERATION_CONFIG: &str = "generation_config.json";
-const TEMPLATE: &str = "chat_template.jinja";
+pub(crate) const TEMPLATE: &str = "chat_template.jinja";
 const TEMPLATE_JSON: &str = "chat_template.json";
 
 /// The other files that are read when present.
@@ -31,11 +33,10 @@ pub(crate) fn open(folder: &Path, found: &[PathBuf]) -> Result<Checkpoint, Error
     if !folder.join(CONFIG).exists() {
         return Err(Error::invalid(folder, format!("{CONFIG} is missing, and safetensors cannot be used without it")));
     }
-    let described = open_config(&folder.join(CONFIG))?;
+    let described = open_config(folder, Storage::read)?;
     let mut index = Index::default();
     for path in weight_files(folder, found)? {
-        let (size, entries) = header::read(&path)?;
-        index.add_file(&path, size, entries)?;
+        header::read(&path, &mut index)?;
     }
     if index.tensors.is_empty() {
         return Err(Error::invalid(folder, "not a model: its files hold no tensors"));
@@ -43,8 +44,12 @@ pub(crate) fn open(folder: &Path, found: &[PathBuf]) -> Result<Checkpoint, Error
     Ok(Checkpoint { files: index.files, tensors: index.tensors, ..described })
 }
 
-/// What a config and the files beside it tell without the weights.
-pub(crate) fn open_config(path: &Path) -> Result<Checkpoint, Error> {
+/// What a config, or the one in a folder, and the files beside it tell without the weights.
+pub(crate) fn open_config(
+    path: &Path,
+    storage: impl FnOnce(&Settings) -> Result<Storage, Error>,
+) -> Result<Checkpoint, Error> {
+    let path = &if path.is_dir() { path.join(CONFIG) } else { path.to_owned() };
     let (folder, model) = (file::folder_of(path), Settings::from_json(path)?);
     let config = Config::from_json(&model)?;
     let generation = Settings::from_optional_json(&folder.join(GENERATION_CONFIG))?;
@@ -54,7 +59,7 @@ pub(crate) fn open_config(path: &Path) -> Result<Checkpoint, Error> {
         container: Container::Safetensors,
         config,
         tensors: BTreeMap::new(),
-        storage: Storage::read(&model)?,
+        storage: storage(&model)?,
         text: text::read(folder, &model, &generation)?,
         sampling: text::read_sampling(&generation)?,
     })
@@ -71,8 +76,7 @@ fn weight_files(folder: &Path, found: &[PathBuf]) -> Result<Vec<PathBuf>, Error>
         return Ok(shards);
     }
     if found.iter().any(|path| is_colibri_shard(&file::name(path))) {
-        let all = file::list(folder, "safetensors")?;
-        return Ok(all.into_iter().filter(|path| is_colibri_shard(&file::name(path))).collect());
+        return colibri_shards(folder);
     }
     match found {
         [only] if !file::name(only).contains("-of-") => Ok(vec![only.clone()]),
@@ -82,16 +86,25 @@ fn weight_files(folder: &Path, found: &[PathBuf]) -> Result<Vec<PathBuf>, Error>
 
 /// colibri's container has no index; its shards are known by their names.
 pub(crate) fn is_colibri_shard(name: &str) -> bool {
-    name.starts_with("out-") && name.ends_with(".safetensors")
+    name.starts_with("out-") && name.ends_with(".safetensors") && !name.contains('/')
+}
+
+pub(crate) fn colibri_shards(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    Ok(file::list(folder, "safetensors")?.into_iter().filter(|path| is_colibri_shard(&file::name(path))).collect())
 }
 
 /// The files that an index names, sorted.
 pub(crate) fn shard_names(index: &Path) -> Result<Vec<String>, Error> {
+    Ok(BTreeSet::from_iter(weight_map(index)?.into_values()).into_iter().collect())
+}
+
+/// The file of each tensor that an index names.
+pub(crate) fn weight_map(index: &Path) -> Result<BTreeMap<String, String>, Error> {
     let index = Settings::from_json(index)?;
-    let names: BTreeSet<_> = index.require::<BTreeMap<String, String>>("weight_map")?.into_values().collect();
-    match names.iter().find(|name| !file::is_contained(name)) {
+    let files: BTreeMap<String, String> = index.require("weight_map")?;
+    match files.values().find(|name| !file::is_contained(name)) {
         Some(name) => Err(index.invalid("weight_map", format!("{name:?} is outside the model's folder"))),
-        None if names.is_empty() => Err(index.invalid("weight_map", "it names no files")),
-        None => Ok(names.into_iter().collect()),
+        None if files.is_empty() => Err(index.invalid("weight_map", "it names no files")),
+        None => Ok(files),
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{SPECIAL_TOKENS, TEMPLATE, TEMPLATE_JSON, TIKTOKEN, TOKENIZER, TOKENIZER_CONFIG};
+use super::{SPECIAL_TOKENS, TEMPLATE, TEMPLATE_JSON, TIKTOKEN, TOKENIZER, TOKENIZER_CONFIG, TOKENIZERS};
 use crate::settings::Settings;
 use crate::text::{stop_tokens, token_id, top_k};
 use crate::{Error, SamplingDefaults, SpecialToken, Text, TokenizerSource, file};
@@ -33,7 +33,7 @@ pub(super) fn read(folder: &Path, model: &Settings, generation: &Settings) -> Re
 }
 
 fn find_tokenizer(folder: &Path, settings: &Settings) -> Result<TokenizerSource, Error> {
-    let Some(path) = [TOKENIZER, TIKTOKEN].map(|name| folder.join(name)).into_iter().find(|path| path.exists()) else {
+    let Some(path) = TOKENIZERS.map(|name| folder.join(name)).into_iter().find(|path| path.exists()) else {
         return Ok(TokenizerSource::Missing);
     };
     // Large tokenizers are kept in Git LFS, so this one may be only a pointer.

@@ -3,6 +3,7 @@
 mod gguf;
 mod gguf_writer;
 mod safetensors;
+mod weights;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -6,7 +6,7 @@ use crate::{output, progress};
 
 #[derive(clap::Args)]
 pub struct Pull {
-    /// OWNER/REPO[:QUANT] on Hugging Face [default: as for --model]
+    /// OWNER/REPO[:QUANT] on Hugging Face, or a folder with colibri's container to complete [default: as for --model]
     name: Option<String>,
     /// The same as NAME
     #[arg(short, long, env = "RUFOUS_MODEL", default_value = hub::DEFAULT_MODEL)]

@@ -1,6 +1,7 @@
 //! A small Hub on the loopback interface. Like the real one, it sends large files from a second origin.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -9,6 +10,7 @@ use std::thread;
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY as SHA1, SHA256, digest};
 use serde_json::{Value, json};
 
+use crate::hub::supplement::ORIGINAL;
 use crate::hub::transfer::hexadecimal;
 
 const FILES_PER_PAGE: usize = 3;
@@ -40,6 +42,8 @@ pub enum Fault {
 pub struct Request {
     pub path: String,
     pub start: usize,
+    /// Of a range that has one.
+    pub last: Option<usize>,
     pub authorization: Option<String>,
 }
 
@@ -81,11 +85,12 @@ impl Hub {
 impl State {
     /// Changes whenever a file does.
     pub fn commit(&self) -> String {
-        hexadecimal(digest(&SHA1, format!("{:?}", self.files).as_bytes()))
+        hexadecimal(digest(&SHA1, &BuildHasherDefault::<DefaultHasher>::default().hash_one(&self.files).to_le_bytes()))
     }
 
     fn answer(&self, request: &Request, storage: &str) -> Vec<u8> {
-        let (path, commit) = (request.path.as_str(), self.commit());
+        // Both names are the one repository.
+        let (path, commit) = (&request.path.replace(ORIGINAL, "owner/model"), self.commit());
         if let Some(status) = self.refusal {
             response(status, "", b"")
         } else if path == "/api/models/owner/model/revision/main" {
@@ -98,7 +103,7 @@ impl State {
         } else if let Some(name) = path.strip_prefix("/small/") {
             response(200, "", &self.files[name])
         } else if let Some(name) = path.strip_prefix("/large/") {
-            self.large_file(&name.replace("%20", " "), request.start)
+            self.large_file(&name.replace("%20", " "), request.start, request.last)
         } else {
             response(404, "", b"")
         }
@@ -118,26 +123,26 @@ impl State {
         response(200, if next < self.files.len() { &link } else { "" }, entries.to_string().as_bytes())
     }
 
-    fn large_file(&self, name: &str, mut start: usize) -> Vec<u8> {
+    fn large_file(&self, name: &str, mut start: usize, mut last: Option<usize>) -> Vec<u8> {
         let mut bytes = self.files[name].clone();
         let mut sent = usize::MAX;
         match self.fault {
             Some(Fault::CutAfter(count)) => sent = count,
             Some(Fault::StallAt(offset)) => sent = offset - start,
-            Some(Fault::IgnoreRange) => start = 0,
+            Some(Fault::IgnoreRange) => (start, last) = (0, None),
             Some(Fault::FlipByte) => bytes[0] ^= 1,
             Some(Fault::ExtraByte) => bytes.push(0),
             None => {}
         }
-        let (size, body) = (bytes.len(), &bytes[start..]);
-        let range = format!("content-range: bytes {start}-{}/{size}\r\n", size - 1);
-        let mut answer = if start == 0 { response(200, "", body) } else { response(206, &range, body) };
+        let (size, body) = (bytes.len(), &bytes[start..last.map_or(bytes.len(), |last| last + 1)]);
+        let range = format!("content-range: bytes {start}-{}/{size}\r\n", start + body.len() - 1);
+        let mut answer = if body.len() == size { response(200, "", body) } else { response(206, &range, body) };
         answer.truncate(answer.len() - body.len().saturating_sub(sent));
         answer
     }
 }
 
-fn is_large(name: &str) -> bool {
+pub fn is_large(name: &str) -> bool {
     name.ends_with(".gguf") || name.ends_with(".safetensors")
 }
 
@@ -146,7 +151,10 @@ fn read_request(stream: &TcpStream) -> Request {
     for line in BufReader::new(stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()) {
         match line.split_once(' ') {
             Some(("GET", rest)) => request.path = rest.trim_end_matches(" HTTP/1.1").to_owned(),
-            Some(("range:", range)) => request.start = range.trim_matches(|c: char| !c.is_numeric()).parse().unwrap(),
+            Some(("range:", range)) => {
+                let (start, last) = range.trim_start_matches("bytes=").split_once('-').unwrap();
+                (request.start, request.last) = (start.parse().unwrap(), last.parse().ok());
+            }
             Some(("authorization:", value)) => request.authorization = Some(value.to_owned()),
             _ => {}
         }

@@ -1,4 +1,5 @@
 mod mock;
+mod parts;
 
 use std::fs::{self, File};
 use std::time::Duration;

@@ -171,7 +171,7 @@ pub enum ToolChoice {
     /// The model decides.
     #[default]
     Auto,
-    /// The model sees the tools, but cannot call them.
+    /// The model has to answer in words.
     None,
     /// After any reasoning, the model has to call a tool.
     Required,

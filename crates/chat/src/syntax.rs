@@ -35,6 +35,8 @@ pub struct Calls {
     /// Between calls. There is none if a turn can have only one.
     pub separator: Option<&'static str>,
     pub body: Body,
+    /// Plain text that some models write in place of the [`Self::trigger`].
+    pub other_trigger: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,7 +74,7 @@ const fn named(name: Around, arguments: Notation) -> Body {
 }
 
 const fn listed(open: &'static str) -> Calls {
-    Calls { section: around(open, "]"), call: NOTHING, separator: Some(", "), body: Body::Object }
+    Calls { section: around(open, "]"), call: NOTHING, separator: Some(", "), ..HERMES }
 }
 
 /// Qwen2.5 and Qwen3, after Hermes. It is also what a model with no syntax of its own is taught.
@@ -81,7 +83,11 @@ const HERMES: Calls = Calls {
     call: around("<tool_call>\n", "\n</tool_call>"),
     separator: Some("\n"),
     body: Body::Object,
+    other_trigger: None,
 };
+
+/// Granite 3.1 is asked for the token, but writes the text.
+const GRANITE: Calls = Calls { other_trigger: Some("<tool_call>"), ..listed("<|tool_call|>[") };
 
 const QWEN35: Calls = Calls {
     call: around("<tool_call>\n", "</function>\n</tool_call>"),
@@ -100,6 +106,7 @@ const GLM: Calls = Calls {
         NOTHING,
         Notation::Tagged { key: around("<arg_key>", "</arg_key>"), value: around("<arg_value>", "</arg_value>") },
     ),
+    other_trigger: None,
 };
 
 const DEEPSEEK_V31: Calls = Calls {
@@ -107,6 +114,7 @@ const DEEPSEEK_V31: Calls = Calls {
     call: around("<｜tool▁call▁begin｜>", "<｜tool▁call▁end｜>"),
     separator: Some(""),
     body: named(around("", "<｜tool▁sep｜>"), Notation::Json),
+    other_trigger: None,
 };
 
 const DEEPSEEK_V3: Calls = Calls {
@@ -125,6 +133,7 @@ const KIMI: Calls = Calls {
         numbered: true,
         arguments: Notation::Json,
     },
+    other_trigger: None,
 };
 
 const GEMMA: Calls = Calls {
@@ -132,6 +141,7 @@ const GEMMA: Calls = Calls {
     call: around("<|tool_call>", "<tool_call|>"),
     separator: Some(""),
     body: named(around("call:", ""), Notation::Quoted("<|\"|>")),
+    other_trigger: None,
 };
 
 const GPT_OSS: Calls = Calls {
@@ -139,6 +149,7 @@ const GPT_OSS: Calls = Calls {
     call: around("<|channel|>commentary to=", ""),
     separator: None,
     body: named(around(channels::FUNCTIONS, " <|constrain|>json<|message|>"), Notation::Json),
+    other_trigger: None,
 };
 
 /// Each syntax, after the strings that all appear in its templates. The first that fits is taken.
@@ -151,8 +162,8 @@ const CALLS: &[(&[&str], Calls)] = &[
     (&["<tool_call>", "<arg_key>"], GLM),
     (&["<tool_call>", "<function=", "<parameter="], QWEN35),
     (&["<tool_call>"], HERMES),
-    // Granite 3, Mistral and Mixtral 8x22B
-    (&["<|tool_call|>"], listed("<|tool_call|>[")),
+    (&["<|tool_call|>"], GRANITE),
+    // Mistral and Mixtral 8x22B
     (&["[TOOL_CALLS]["], listed("[TOOL_CALLS][")),
     (&["[TOOL_CALLS] ["], listed("[TOOL_CALLS] [")),
 ];
@@ -211,6 +222,15 @@ impl Calls {
     pub fn trigger(&self) -> &'static str {
         let first = if self.section.open.is_empty() { self.call.open } else { self.section.open };
         first.trim_end_matches(['[', ' ', '\n'])
+    }
+
+    pub fn triggers(&self) -> impl Iterator<Item = &'static str> {
+        [self.trigger()].into_iter().chain(self.other_trigger)
+    }
+
+    /// Whether no text can begin a call, so that one can be told from a mention, and be forbidden.
+    pub fn begin_with_token(&self, tokenizer: &Tokenizer) -> bool {
+        self.triggers().all(|trigger| tokenizer.controls_in(trigger).next().is_some())
     }
 
     pub fn notation(&self) -> Notation {

@@ -32,7 +32,12 @@ const ANY_KEY: &str = r"/[A-Za-z_][A-Za-z0-9_.\-]{0,100}/";
 
 /// The expression for arguments that fit `parameters`, or the reason why there can be none.
 pub fn compile(lark: &mut Lark, notation: Notation, parameters: &Value, rigour: Rigour) -> Result<String, String> {
-    let root = &schemas::of_arguments(parameters, rigour);
+    let mut root = schemas::of_arguments(parameters, rigour);
+    if notation != Notation::Json {
+        // Nothing but an object can be written here, and a type would hide the members of a union.
+        root.as_object_mut().and_then(|keywords| keywords.shift_remove("type"));
+    }
+    let root = &root;
     let mut builder = Builder { lark, root, rigour, names: HashMap::new(), pending: Vec::new() };
     match notation {
         Notation::Json => Ok(builder.json(root)),
@@ -71,6 +76,7 @@ impl<'a> Builder<'a, '_> {
         let mut choices = Vec::new();
         for plain in alternatives(self.root, schema) {
             self.check(plain)?;
+            self.lark.check_size()?;
             choices.push(build(self, plain)?);
         }
         if choices.is_empty() { Err("a schema allows no value".into()) } else { Ok(any_of(&choices)) }
@@ -87,6 +93,7 @@ impl<'a> Builder<'a, '_> {
         let (open, close) = (self.lark.tags(key.open), self.lark.tags(&[key.close, value.open].concat()));
         let mut members = Vec::new();
         for Member { key, schema, count } in members_of(object) {
+            self.lark.check_size()?;
             members.push(format!("({open} {key} {close} {}){count}", self.tagged_value(schema, value.close)?));
         }
         Ok(members.join(" ") + " \"\"")

@@ -4,6 +4,9 @@ use serde_json::Value;
 
 use crate::Tokenizer;
 
+/// The most bytes of grammar. An agent's tools need a few hundredths of this.
+const LONGEST: usize = 4 << 20;
+
 pub struct Lark<'a> {
     tokenizer: &'a Tokenizer,
     rules: String,
@@ -17,6 +20,10 @@ impl<'a> Lark<'a> {
 
     pub fn finish(self, start: &str) -> String {
         format!("start: {start}\n{}", self.rules)
+    }
+
+    pub fn check_size(&self) -> Result<(), String> {
+        if self.rules.len() > LONGEST { Err(format!("its grammar is over {} MiB", LONGEST >> 20)) } else { Ok(()) }
     }
 
     /// A name for a rule that is defined later.

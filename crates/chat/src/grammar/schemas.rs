@@ -63,12 +63,7 @@ pub fn of_arguments(parameters: &Value, rigour: Rigour) -> Value {
     if is_complete && !is_composed && !has("additionalProperties") {
         schema["additionalProperties"] = false.into();
     }
-    if is_composed && schema.get("properties").is_none() {
-        // Its members say that they are objects.
-        schema.as_object_mut().map(|members| members.shift_remove("type"));
-    } else {
-        schema["type"] = "object".into();
-    }
+    schema["type"] = "object".into();
     schema
 }
 
@@ -79,10 +74,12 @@ pub fn standalone(root: &Value, part: &Value, rigour: Rigour) -> Value {
         Value::Null => json!({}),
         other => json!({ "allOf": [other] }),
     };
-    if !std::ptr::eq(root, part) && part.to_string().contains("\"$ref\"") {
-        for (key, definitions) in ["$defs", "definitions"].into_iter().filter_map(|key| Some((key, root.get(key)?))) {
-            schema[key] = definitions.clone();
-        }
+    let refers = r##""$ref":"#"##;
+    if !std::ptr::eq(root, part) && part.to_string().contains(refers) {
+        // References are to the whole, which comes along as a definition. Within a string, quotes are escaped.
+        schema["$defs"] = json!({ "root": root });
+        let moved = schema.to_string().replace(refers, &format!("{refers}/$defs/root"));
+        schema = serde_json::from_str(&moved).unwrap_or(schema);
     }
     schema["x-guidance"] = json!({ "whitespace_pattern": WHITE_SPACE, "lenient": rigour != Rigour::Strict });
     schema

@@ -26,6 +26,21 @@ enum State {
 }
 
 impl Call {
+    /// As [`Self::open`], from the white space before the tag that begins a turn's calls.
+    pub fn open_first(syntax: Calls, scanner: &mut Scanner) -> Option<Option<Self>> {
+        scanner.skip_space()?;
+        for trigger in syntax.triggers() {
+            if scanner.sees(trigger)? {
+                if let Some(bracket) = syntax.section.open.strip_prefix(syntax.trigger()) {
+                    scanner.eat(trigger)?;
+                    scanner.eat_loosely(bracket)?;
+                }
+                return Self::open(syntax, scanner);
+            }
+        }
+        Some(None)
+    }
+
     /// Reads from a call's opening tag to its arguments. Until then, it may be text that only mentions the tag.
     pub fn open(syntax: Calls, scanner: &mut Scanner) -> Option<Option<Self>> {
         // Models sometimes leave out the brackets of a list, or the tags between the objects of several calls.

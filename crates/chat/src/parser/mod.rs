@@ -83,7 +83,7 @@ impl Parser {
             Start::Reasoning => State::Gap { is_reasoning: true },
             Start::Answer => State::Text,
         };
-        let call_ends_reasoning = tokenizer.control(rules.syntax.calls.trigger()).is_some();
+        let call_ends_reasoning = rules.syntax.calls.begin_with_token(&tokenizer);
         let scanner = Scanner::new(tokenizer);
         Self { rules, scanner, state, call_ends_reasoning, has_called: false, has_arguments: false, parts: Vec::new() }
     }
@@ -96,7 +96,8 @@ impl Parser {
 
     /// Releases what was held back. A call that was `cut_short` stays unfinished, so that nobody runs half of it.
     pub fn finish(&mut self, cut_short: bool) -> Vec<Part> {
-        let is_opening = self.scanner.rest().trim_start().starts_with(self.rules.syntax.calls.trigger());
+        let is_opening =
+            self.rules.syntax.calls.triggers().any(|tag| self.scanner.rest().trim_start().starts_with(tag));
         let in_call = matches!(self.state, State::Call(_) | State::Between) || is_opening && self.reads_calls();
         self.scanner.ended = !(cut_short && in_call);
         self.run()
@@ -195,26 +196,15 @@ impl Parser {
         if !self.reads_calls() {
             return Some(false);
         }
-        let calls = self.rules.syntax.calls;
-        let call = self.scanner.attempt(|scanner| {
-            scanner.skip_space()?;
-            if !scanner.sees(calls.trigger())? {
-                return Some(None);
-            }
-            if !calls.section.open.is_empty() {
-                scanner.eat(calls.trigger())?;
-                scanner.eat_loosely(&calls.section.open[calls.trigger().len()..])?;
-            }
-            Call::open(calls, scanner)
-        })?;
+        let call = self.scanner.attempt(|scanner| Call::open_first(self.rules.syntax.calls, scanner))?;
         Some(call.map(|call| self.begin(call)).is_some())
     }
 
     fn read_between(&mut self) -> Option<()> {
         let calls = self.rules.syntax.calls;
         self.scanner.skip_space()?;
-        // A brace too many is as harmless here as a tag too few.
-        for tags in [calls.call.close, calls.section.close, calls.separator.unwrap_or_default(), "}"] {
+        // A brace or a tag too many is as harmless here as one too few.
+        for tags in [calls.call.close, calls.section.close, calls.separator.unwrap_or_default(), "} </tool_call>"] {
             for tag in tags.split_whitespace() {
                 if self.scanner.eat(tag)? {
                     return Some(());

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::syntax::{Notation, Start, Syntax};
 use crate::template::dumps;
-use crate::{ChatTemplate, Conversation, Effort, Error, Message, Role, Tokenizer, Tool};
+use crate::{ChatTemplate, Conversation, Effort, Error, Message, Role, Tokenizer, Tool, ToolChoice};
 use abilities::Abilities;
 use history::{History, escape_all};
 
@@ -73,7 +73,10 @@ impl Prompter {
     }
 
     fn render(&self, conversation: &Conversation, messages: &[Message]) -> Result<String, Error> {
-        let tools: Vec<Value> = conversation.tools.iter().map(|tool| self.define(tool)).collect();
+        // Tools that may not be called still keep their place in the cached prompt, if a grammar can forbid the call.
+        let is_shown =
+            conversation.tool_choice != ToolChoice::None || self.syntax.calls.begin_with_token(&self.tokenizer);
+        let tools: Vec<Value> = conversation.tools.iter().filter(|_| is_shown).map(|tool| self.define(tool)).collect();
         let guide = (!tools.is_empty() && !self.can.tools).then(|| self.guide(&tools)).transpose()?;
         let messages = History::new(&self.tokenizer, &self.can, self.syntax.calls).write(messages, guide)?;
 

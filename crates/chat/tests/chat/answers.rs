@@ -115,9 +115,11 @@ fn slips_with_one_meaning_are_mended() {
         (r#"{"name": "edit"}"#, json!({})),
     ];
     for (object, arguments) in cases {
-        for (family, script) in
-            [(QWEN3, format!("<tool_call>{object}</tool_call>")), (GRANITE, format!("<|tool_call|> {object}"))]
-        {
+        for (family, script) in [
+            (QWEN3, format!("<tool_call>{object}</tool_call>")),
+            (GRANITE, format!("<|tool_call|> {object}")),
+            (GRANITE, format!("<tool_call>[{object}")),
+        ] {
             let message = answer(&family, &script);
             assert_eq!((calls_of(&message), &*message.content), (json!([["edit", arguments]]), ""), "{script}");
         }

@@ -121,6 +121,8 @@ fn huge_bounds_are_not_unrolled() {
         assert!(compile(&family, &strict(schema.clone())).unwrap().is_some());
     }
     assert!(accepts(&GRANITE, &formatted(list), &[r#"["a", "b"]"#]));
+    let error = compile(&GRANITE, &formatted(json!({ "const": "a".repeat(5 << 20) }))).err().unwrap();
+    assert!(error.to_string().contains("over 4 MiB"), "{error}");
 }
 
 #[test]
@@ -148,4 +150,33 @@ fn what_cannot_be_enforced_is_relaxed_unless_it_is_strict() {
     for nonsense in [json!(false), json!(7), json!({ "type": "text" })] {
         assert!(matches!(compile(&QWEN3, &formatted(nonsense)), Err(Error::UnsupportedSchema(_))));
     }
+}
+
+#[test]
+fn a_strict_tool_is_enforced_however_its_call_begins() {
+    let conversation =
+        Conversation { tool_choice: ToolChoice::Auto, ..strict(json!({ "properties": { "line": { "const": 7 } } })) };
+    for trigger in ["<|tool_call|>", "<tool_call>"] {
+        let call = |line| ["Well.", trigger, r#"[{"name": "edit", "arguments": {"line": "#, line, "}}]"];
+        assert!(accepts(&GRANITE, &conversation, &call("7")) && !accepts(&GRANITE, &conversation, &call("8")));
+    }
+}
+
+#[test]
+fn unions_and_recursion_are_enforced() {
+    let shape = |kind: &str| json!({ "type": "object", "properties": { "kind": { "const": kind }, "inner": { "$ref": "#" } }, "required": ["kind"] });
+    let schema = json!({ "oneOf": [shape("a"), shape("b")] });
+    let nested = |kind| [r#"{"kind": "a", "inner": {"kind": ""#, kind, r#""}}"#];
+    assert!(accepts(&GRANITE, &formatted(schema.clone()), &nested("b")));
+    assert!(!accepts(&GRANITE, &formatted(schema.clone()), &nested("c")));
+    let nested = |kind| ["<|tool_call>call:edit{inner:{kind:<|\"|>", kind, "<|\"|>},kind:<|\"|>a<|\"|>}<tool_call|>"];
+    assert!(
+        accepts(&GEMMA, &strict(schema.clone()), &nested("b"))
+            && !accepts(&GEMMA, &strict(schema.clone()), &nested("c"))
+    );
+    let nested = |kind| {
+        let start = "</think><tool_call>edit<arg_key>kind</arg_key><arg_value>a</arg_value><arg_key>inner</arg_key>";
+        [start, r#"<arg_value>{"kind": ""#, kind, r#""}</arg_value></tool_call>"#]
+    };
+    assert!(accepts(&GLM, &strict(schema.clone()), &nested("b")) && !accepts(&GLM, &strict(schema), &nested("c")));
 }

@@ -261,3 +261,10 @@ fn impossible_requests_are_explained() {
     assert!(error(Conversation { tool_choice: ToolChoice::Required, ..having(Vec::new()) }).contains("no tools"));
     assert!(error(Conversation { tool_choice: ToolChoice::Named("x".into()), ..with_tools() }).contains("\"x\""));
 }
+
+#[test]
+fn forbidden_tools_are_shown_only_where_a_call_can_be_prevented() {
+    let conversation = Conversation { tool_choice: ToolChoice::None, ..with_tools() };
+    let is_shown = |family: Family| text(&family.sketch(family.tokenizer()), &conversation).contains("Does it.");
+    assert_eq!([QWEN3, GPT_OSS, GRANITE, PHI].map(is_shown), [true, true, false, false]);
+}

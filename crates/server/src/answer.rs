@@ -31,7 +31,7 @@ pub async fn handle<A: Api>(State(app): State<Arc<App>>, body: Body) -> Result<R
     let stopper = app.stopper.clone();
     let (streamed, reply, started) = body
         .prepare(move |body| {
-            let sampling: Sampling = body.parse_flat()?;
+            let sampling: Sampling = body.parse_with_tokens()?;
             let streamed = sampling.stream == Some(true);
             let mut settings = sampling.settings(&app.service.defaults)?;
             let (input, reply) = A::read(body, &mut settings, &app)?;

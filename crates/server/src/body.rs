@@ -22,6 +22,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Limits {
     size: usize,
+    context: usize,
     /// One permit for each byte of the bodies being read or prepared, with room for two of the largest. Others wait.
     room: Arc<Semaphore>,
 }
@@ -29,13 +30,14 @@ pub struct Limits {
 impl Limits {
     pub fn new(context: usize) -> Self {
         let size = context.saturating_mul(BYTES_PER_TOKEN).clamp(LEAST_SIZE_LIMIT, MOST_SIZE_LIMIT);
-        Self { size, room: Arc::new(Semaphore::new(2 * size)) }
+        Self { size, context, room: Arc::new(Semaphore::new(2 * size)) }
     }
 }
 
 /// Unlike axum's `Json`, this ignores the content type, which `curl -d` gets wrong.
 pub struct Body {
     bytes: Bytes,
+    context: usize,
     _room: OwnedSemaphorePermit,
 }
 
@@ -50,7 +52,7 @@ impl FromRequest<Arc<App>> for Body {
             .await
             .map_err(|_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the request's body did not arrive in time"))?
             .map_err(|_| too_large(format!("the body is over {limit} bytes, or was cut off")))?;
-        Ok(Self { bytes, _room: room })
+        Ok(Self { bytes, context: app.bodies.context, _room: room })
     }
 }
 
@@ -65,14 +67,18 @@ impl Body {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        if count_values(&self.bytes) > MOST_VALUES {
-            return Err(too_large(format!("the body has over {MOST_VALUES} JSON values")));
-        }
-        self.parse_flat()
+        self.parse_within(MOST_VALUES)
     }
 
-    /// For types that keep no tree of values, and so may have any number.
-    pub fn parse_flat<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+    /// For a body that may also hold a whole context of token ids.
+    pub fn parse_with_tokens<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+        self.parse_within(MOST_VALUES + self.context)
+    }
+
+    fn parse_within<T: DeserializeOwned>(&self, most_values: usize) -> Result<T, Failure> {
+        if count_values(&self.bytes) > most_values {
+            return Err(too_large(format!("the body has over {most_values} JSON values")));
+        }
         let invalid =
             |error| Failure::new(StatusCode::BAD_REQUEST, format!("the body is not a valid request: {error}"));
         let bytes = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes);

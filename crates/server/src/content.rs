@@ -1,11 +1,7 @@
-//! The pieces of a conversation that the APIs write alike.
+//! A message's role and content, which the APIs write alike.
 
-use std::sync::Once;
-
-use rufous_api::{Effort, Role, Tool, ToolChoice};
-use serde::de::Error;
+use rufous_api::Role;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 use serde_untagged::UntaggedEnumVisitor;
 
 pub const ONLY_TEXT: &str = "images, audio and files are not supported: this server reads only text";
@@ -67,7 +63,7 @@ impl Content {
         join(self.parts().map(|text| text.unwrap_or_else(|| OMITTED.into())).collect())
     }
 
-    /// The same without Claude Code's attribution, which a proxy may have made the first line of a longer text.
+    /// A system message's text without Claude Code's attribution, which a proxy may have made the first line of a longer text.
     pub fn into_instructions(self) -> Result<String, &'static str> {
         let text = self.into_text()?;
         let Some(header) = text.strip_prefix(ATTRIBUTION) else { return Ok(text) };
@@ -115,69 +111,5 @@ impl From<WireRole> for Role {
             WireRole::Assistant => Self::Assistant,
             WireRole::Tool => Self::Tool,
         }
-    }
-}
-
-/// A call's arguments as JSON text, whether they came as that or as an object.
-#[derive(Default, Deserialize)]
-pub struct Arguments(Value);
-
-impl From<Arguments> for String {
-    fn from(Arguments(arguments): Arguments) -> Self {
-        match arguments {
-            Value::Null => "{}".into(),
-            Value::String(text) => text,
-            object => object.to_string(),
-        }
-    }
-}
-
-/// A function's definition. Its schema is carried as it is, in its own order.
-#[derive(Deserialize)]
-pub struct Function {
-    pub name: String,
-    pub description: Option<String>,
-    #[serde(default, alias = "input_schema")]
-    pub parameters: Value,
-    pub strict: Option<bool>,
-}
-
-impl From<Function> for Tool {
-    fn from(Function { name, description, parameters, strict }: Function) -> Self {
-        Self { name, description: description.unwrap_or_default(), parameters, strict: strict == Some(true) }
-    }
-}
-
-/// Says that a tool which the provider would run, such as a web search, is left out. Agents send them every turn.
-pub fn skip_hosted_tool(kind: &str) {
-    static REPORTED: Once = Once::new();
-    REPORTED.call_once(|| tracing::warn!("built-in tools, such as {kind:?}, are not offered to the model"));
-}
-
-/// The choices that OpenAI's APIs write as one word.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ChoiceMode {
-    Auto,
-    None,
-    Required,
-}
-
-impl From<ChoiceMode> for ToolChoice {
-    fn from(mode: ChoiceMode) -> Self {
-        match mode {
-            ChoiceMode::Auto => Self::Auto,
-            ChoiceMode::None => Self::None,
-            ChoiceMode::Required => Self::Required,
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct WireEffort(pub Effort);
-
-impl<'de> Deserialize<'de> for WireEffort {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map(Self).map_err(Error::custom)
     }
 }

@@ -10,6 +10,7 @@ mod chat;
 mod completions;
 mod content;
 mod failure;
+mod fields;
 mod inspect;
 mod messages;
 mod models;

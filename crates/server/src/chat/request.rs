@@ -6,7 +6,8 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use crate::Failure;
-use crate::content::{Arguments, ChoiceMode, Content, Function, WireEffort, WireRole};
+use crate::content::{Content, WireRole};
+use crate::fields::{Arguments, ChoiceMode, Function, WireEffort};
 use crate::openai::StreamOptions;
 
 /// OpenAI's own limit.

@@ -43,7 +43,7 @@ pub struct Completions {
 
 impl Api for Completions {
     fn read(body: &Body, settings: &mut Settings, app: &Arc<App>) -> Result<(Input, Self), Failure> {
-        let request: Request = body.parse_flat()?;
+        let request: Request = body.parse_with_tokens()?;
         request.apply(settings)?;
         let tokens = app.service.model.tokenize(request.prompt.as_prompt())?;
         let mut reply = Self {

@@ -5,7 +5,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::Failure;
-use crate::content::{self, Arguments, Content, Function, StringOr, WireEffort, WireRole};
+use crate::content::{self, Content, StringOr, WireRole};
+use crate::fields::{Arguments, Function, WireEffort, skip_hosted_tool};
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
@@ -134,7 +135,7 @@ impl WireTool {
         match self.kind.as_deref() {
             None | Some("custom") => Some(self.function.into()),
             Some(hosted) => {
-                content::skip_hosted_tool(hosted);
+                skip_hosted_tool(hosted);
                 None
             }
         }

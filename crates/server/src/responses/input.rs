@@ -5,7 +5,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::tools::{arguments_for, flat_name};
-use crate::content::{Arguments, Content, WireRole};
+use crate::content::{Content, WireRole};
+use crate::fields::Arguments;
 
 #[derive(Deserialize)]
 #[serde(try_from = "WireItem")]

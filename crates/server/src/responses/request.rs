@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::input::Item;
 use super::tools::{Origins, flat_name};
 use crate::Failure;
-use crate::content::{ChoiceMode, StringOr, WireEffort};
+use crate::content::StringOr;
+use crate::fields::{ChoiceMode, WireEffort};
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]

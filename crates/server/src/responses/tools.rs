@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::Failure;
-use crate::content::{self, Function};
+use crate::fields::{Function, skip_hosted_tool};
 
 /// The one parameter of the function that stands for a free-form tool.
 const INPUT: &str = "input";
@@ -48,7 +48,7 @@ impl Origins {
                     continue;
                 }
                 Some(hosted) => {
-                    content::skip_hosted_tool(hosted);
+                    skip_hosted_tool(hosted);
                     continue;
                 }
                 None => return Err(Failure::bad_field("tools", "each needs a `type`")),

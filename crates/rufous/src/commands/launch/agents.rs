@@ -74,7 +74,6 @@ fn claude<'a>(command: &'a mut Command, server: &Endpoint, files: &Path) -> Resu
         ("ANTHROPIC_API_KEY".into(), String::new()),
         ("ANTHROPIC_MODEL".into(), server.model.clone()),
         ("CLAUDE_CODE_MAX_CONTEXT_TOKENS".into(), server.context.to_string()),
-        ("CLAUDE_CODE_AUTO_COMPACT_WINDOW".into(), server.context.to_string()),
         ("CLAUDE_CODE_MAX_OUTPUT_TOKENS".into(), server.output_limit().to_string()),
         ("CLAUDE_CODE_ATTRIBUTION_HEADER".into(), "0".into()),
         ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC".into(), "1".into()),

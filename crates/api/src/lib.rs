@@ -14,6 +14,29 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! A [`Conversation`] adds tools, a reasoning effort and an output format. [`Event::add_to`] gathers the answer:
+//!
+//! ```no_run
+//! # fn run(model: &rufous_api::Model) -> Result<(), rufous_api::Error> {
+//! use rufous_api::{Conversation, Message, Prompt, Settings, Tool};
+//!
+//! let clock = Tool { name: "now".into(), description: "Gives the time.".into(), ..Tool::default() };
+//! let mut conversation = Conversation { tools: vec![clock], ..vec![Message::user("What time is it?")].into() };
+//! loop {
+//!     let mut answer = Message::assistant("");
+//!     for event in model.generate(Prompt::Conversation(&conversation), &Settings::default())? {
+//!         event?.add_to(&mut answer);
+//!     }
+//!     if answer.tool_calls.is_empty() {
+//!         break println!("{}", answer.content);
+//!     }
+//!     let results: Vec<_> = answer.tool_calls.iter().map(|call| Message::tool_result(&call.id, "12:00")).collect();
+//!     conversation.messages.push(answer);
+//!     conversation.messages.extend(results);
+//! }
+//! # Ok(()) }
+//! ```
+//!
 //! A model can be shared between threads. Answers that overlap are computed together, and a prompt that begins like
 //! a recent one is computed only from where they differ. Warnings go to the `tracing` crate.
 

@@ -50,26 +50,26 @@ impl ChatTemplate {
 /// A template comes with a download, so it may use only so much time and memory: several times what published ones
 /// need for these variables. One unit pays for an instruction, or for [`BYTES_PER_FUEL`] bytes.
 fn fuel(variables: &Value) -> u64 {
-    const FIXED: usize = 200_000;
-    const PER_VALUE: usize = 256;
+    const FIXED: u64 = 200_000;
+    const PER_VALUE: u64 = 256;
     /// Some templates go through all the messages again for each.
-    const PER_PAIR_OF_MESSAGES: usize = 16;
+    const PER_PAIR_OF_MESSAGES: u64 = 16;
+    const MOST: u64 = 100_000_000;
 
-    let messages = variables["messages"].as_array().map_or(0, Vec::len);
-    let (mut fuel, mut pending) =
-        (FIXED.saturating_add(PER_PAIR_OF_MESSAGES.saturating_mul(messages * messages)), vec![variables]);
+    let messages = variables["messages"].as_array().map_or(0, Vec::len) as u64;
+    let (mut fuel, mut pending) = (FIXED + PER_PAIR_OF_MESSAGES * messages * messages, vec![variables]);
     while let Some(value) = pending.pop() {
-        fuel = fuel.saturating_add(PER_VALUE + value.as_str().map_or(0, str::len));
+        fuel += PER_VALUE + value.as_str().map_or(0, str::len) as u64;
         pending.extend(value.as_array().into_iter().flatten());
         pending.extend(value.as_object().into_iter().flat_map(|members| members.values()));
     }
-    fuel as u64
+    fuel.min(MOST)
 }
 
 impl From<minijinja::Error> for Error {
     fn from(error: minijinja::Error) -> Self {
         Self::TemplateRender(match error.kind() {
-            ErrorKind::OutOfFuel => "it needs more time or memory than any conversation of this size should".into(),
+            ErrorKind::OutOfFuel => "it needs more time or memory than is allowed for this conversation".into(),
             _ => error.to_string(),
         })
     }

@@ -1,6 +1,7 @@
 //! One answer in each family's syntax: some reasoning, and then a call to `edit` and one to `now`.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use rufous_chat::{Chat, Tokenizer};
 use serde_json::{Value, json};
@@ -33,7 +34,8 @@ impl Family {
     }
 
     pub fn tokenizer(&self) -> Arc<Tokenizer> {
-        tokenizer(&self.controls(), &[])
+        static BUILT: Mutex<BTreeMap<&str, Arc<Tokenizer>>> = Mutex::new(BTreeMap::new());
+        BUILT.lock().unwrap().entry(self.controls).or_insert_with(|| tokenizer(&self.controls(), &[])).clone()
     }
 
     /// A chat whose template shows this syntax in a comment, and renders all that it is given.

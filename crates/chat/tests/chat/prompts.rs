@@ -34,7 +34,8 @@ fn assert_in_order(text: &str, words: &[&str]) {
 
 /// Every template of a supported family, with a vocabulary that has all the families' tags.
 fn all_published() -> Vec<(String, Chat)> {
-    let chat = |name: &String| Some((name.clone(), Chat::new(&published_template(name)?, all_tags()).unwrap()));
+    let tokenizer = all_tags();
+    let chat = |name: &String| Some((name.clone(), Chat::new(&published_template(name)?, tokenizer.clone()).unwrap()));
     reference()["checksums"].as_object().unwrap().keys().filter_map(chat).collect()
 }
 

@@ -111,24 +111,36 @@ fn each_family_stops_where_its_turn_ends() {
 
 /// The vocabularies and their tokens come from `fixtures/other_tokenizers.py`, by way of tiktoken and tokenizers.
 #[test]
-fn kimi_and_gemma_match_their_own_libraries() {
+fn each_kind_of_file_gives_the_tokens_of_its_own_library() {
     let read = |name: &str| fs::read_to_string(repository("fixtures/other_tokenizers").join(name)).unwrap();
-    let expected: serde_json::Value = serde_json::from_str(&read("expected.json")).unwrap();
-    let folder = tempfile::tempdir().unwrap();
-    for (name, file) in [("kimi", "tiktoken.model"), ("gemma", "tokenizer.json")] {
+    let families: serde_json::Map<_, _> = serde_json::from_str(&read("expected.json")).unwrap();
+    for (name, expected) in families {
         // A checkpoint needs weights, which any model can lend.
+        let folder = tempfile::tempdir().unwrap();
         for lent in ["config.json", "model.safetensors"] {
             fs::copy(repository("fixtures/granitemoe").join(lent), folder.path().join(lent)).unwrap();
         }
-        fs::write(folder.path().join("tokenizer_config.json"), expected[name]["config"].to_string()).unwrap();
-        fs::write(folder.path().join(file), format!("\u{feff}{}\r\n", read(file).replace('\n', "\r\n"))).unwrap();
+        fs::write(folder.path().join("tokenizer_config.json"), expected["config"].to_string()).unwrap();
+        let saved_on_windows = format!("\u{feff}{}\r\n", read(&format!("{name}.txt")).replace('\n', "\r\n"));
+        fs::write(folder.path().join(expected["file"].as_str().unwrap()), saved_on_windows).unwrap();
+
         let tokenizer = Tokenizer::new(&Checkpoint::open(folder.path()).unwrap().text).unwrap();
-        assert!(!tokenizer.adds_leading_space());
-        for (text, tokens) in expected[name]["tokens"].as_object().unwrap() {
+        assert_eq!(tokenizer.adds_leading_space(), matches!(&*name, "mixtral" | "phi"), "{name}");
+        for (text, tokens) in expected["tokens"].as_object().unwrap() {
             let encoded = tokenizer.encode_raw(text).unwrap();
             assert_eq!(serde_json::json!(encoded), *tokens, "{name}: {text:?}");
-            assert_eq!(decode(&tokenizer, &encoded), *text);
+            assert!(tokenizer.adds_leading_space() || decode(&tokenizer, &encoded) == *text, "{name}: {text:?}");
         }
+    }
+}
+
+#[test]
+fn phi_swallows_white_space_after_its_tags_in_a_gguf_too() {
+    let path = repository("../shared/data/vocabs/ggml-vocab-phi-3.gguf");
+    if path.exists() {
+        let tokenizer = Tokenizer::new(&Text::from_gguf(&path).unwrap()).unwrap();
+        assert_eq!(tokenizer.encode_raw("<|user|>\nHi<|end|>\n<|assistant|>\n").unwrap(), [32010, 6324, 32007, 32001]);
+        assert_eq!(tokenizer.stop_tokens(), [2, 32000, 32007]);
     }
 }
 
@@ -144,7 +156,7 @@ fn matches_published_vectors() {
 }
 
 #[test]
-#[ignore = "needs llama.cpp's source in the development cache, and takes a while"]
+#[ignore = "needs llama.cpp's source; checks/test_tokenizers.py runs it"]
 fn matches_the_vectors_of_large_vocabularies() {
     let models = Path::new(&std::env::var_os("LLAMA_CPP_SOURCE").unwrap()).join("models");
     for name in ["gemma-4", "qwen2", "qwen35"] {

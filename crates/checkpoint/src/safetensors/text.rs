@@ -13,12 +13,16 @@ use crate::{Error, SamplingDefaults, SpecialToken, Text, TokenizerSource, file};
 pub(super) fn read(folder: &Path, model: &Settings, generation: &Settings) -> Result<Text, Error> {
     let tokenizer = Settings::from_optional_json(&folder.join(TOKENIZER_CONFIG))?;
     let special_tokens = Settings::from_optional_json(&folder.join(SPECIAL_TOKENS))?;
+    // A multimodal checkpoint has ids at the top of its config, within its text model's, or both.
+    let ids = |key: &str| {
+        Ok::<_, Error>([model.one_or_many(key)?, model.one_or_many(&format!("text_config.{key}"))?].concat())
+    };
     let special = |role: &str| -> Result<_, Error> {
         let key = format!("{role}_token");
         if let Some(text) = token_text(&tokenizer, &key)?.or(token_text(&special_tokens, &key)?) {
             return Ok(Some(SpecialToken::Text(text)));
         }
-        Ok(model.one_or_many(&format!("{key}_id"))?.into_iter().find_map(token_id).map(SpecialToken::Id))
+        Ok(ids(&format!("{key}_id"))?.into_iter().find_map(token_id).map(SpecialToken::Id))
     };
     Ok(Text {
         tokenizer: find_tokenizer(folder, &tokenizer)?,
@@ -26,9 +30,7 @@ pub(super) fn read(folder: &Path, model: &Settings, generation: &Settings) -> Re
         bos: special("bos")?,
         eos: special("eos")?,
         add_bos: tokenizer.get("add_bos_token")?,
-        stop_tokens: stop_tokens(
-            [model.one_or_many("eos_token_id")?, generation.one_or_many("eos_token_id")?].concat(),
-        ),
+        stop_tokens: stop_tokens([ids("eos_token_id")?, generation.one_or_many("eos_token_id")?].concat()),
     })
 }
 

@@ -1,5 +1,6 @@
 //! Keeping the files of all models within their size, least recently used out first.
 
+use std::collections::BinaryHeap;
 use std::fs::{self, DirEntry};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -13,10 +14,23 @@ const LEAST_FILE_BYTES: u64 = 256 << 10;
 /// Eviction frees one part in this many of the size. After as much is written, other processes' files are counted again.
 const SLACK: u64 = 16;
 
+/// The most files in memory at once, however large the cache.
+const MOST_LISTED: usize = 2048;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {
     used: SystemTime,
     bytes: u64,
     path: PathBuf,
+}
+
+impl Entry {
+    fn of(entry: DirEntry) -> Option<Self> {
+        let metadata = entry.metadata().ok()?;
+        // A time in the future, from a clock that was wrong, would keep a file for ever.
+        let used = metadata.modified().ok().filter(|&used| used <= SystemTime::now()).unwrap_or(SystemTime::UNIX_EPOCH);
+        Some(Self { used, bytes: metadata.len().max(LEAST_FILE_BYTES), path: entry.path() })
+    }
 }
 
 pub(super) struct Quota {
@@ -80,28 +94,39 @@ impl Quota {
 
     /// Counts the files and, unless `wanted` more bytes fit, evicts among those last used before `before`.
     fn survey(&mut self, wanted: u64, before: SystemTime) {
-        let folders = folders_in(&self.folder).flat_map(|model| folders_in(&model.path()));
-        let entries = folders.flat_map(|folder| fs::read_dir(folder.path()).into_iter().flatten().flatten());
-        let describe = |entry: DirEntry| {
-            let metadata = entry.metadata().ok()?;
-            // A time in the future, from a clock that was wrong, would keep a file for ever.
-            let used = metadata.modified().ok().filter(|&used| used <= SystemTime::now());
-            let bytes = metadata.len().max(LEAST_FILE_BYTES);
-            Some(Entry { used: used.unwrap_or(SystemTime::UNIX_EPOCH), bytes, path: entry.path() })
-        };
-        let mut files: Vec<_> = entries.filter_map(describe).collect();
-        (self.surveyed, self.added) = (files.iter().map(|file| file.bytes).sum(), 0);
-        let limit = self.limit();
-        if self.surveyed + wanted > limit {
-            files.sort_unstable_by_key(|file| file.used);
-            for file in files.iter().take_while(|file| file.used < before) {
+        loop {
+            let (oldest, limit) = (self.count(), self.limit());
+            if self.surveyed + wanted <= limit {
+                break;
+            }
+            let mut evicted = 0;
+            for file in oldest.iter().take_while(|file| file.used < before) {
                 if self.surveyed + wanted > limit - limit / SLACK && fs::remove_file(&file.path).is_ok() {
-                    self.surveyed -= file.bytes;
+                    (self.surveyed, evicted) = (self.surveyed - file.bytes, evicted + 1);
                     // Its folder and its model's go too, if that leaves them empty.
                     let _ = file.path.ancestors().skip(1).take(2).try_for_each(fs::remove_dir);
                 }
             }
+            if evicted < MOST_LISTED {
+                break;
+            }
         }
         self.report();
+    }
+
+    /// Adds up all files afresh, and returns the oldest, in order.
+    fn count(&mut self) -> Vec<Entry> {
+        let folders = folders_in(&self.folder).flat_map(|model| folders_in(&model.path()));
+        let files = folders.flat_map(|folder| fs::read_dir(folder.path()).into_iter().flatten().flatten());
+        let mut oldest = BinaryHeap::new();
+        (self.surveyed, self.added) = (0, 0);
+        for file in files.filter_map(Entry::of) {
+            self.surveyed += file.bytes;
+            oldest.push(file);
+            if oldest.len() > MOST_LISTED {
+                oldest.pop();
+            }
+        }
+        oldest.into_sorted_vec()
     }
 }

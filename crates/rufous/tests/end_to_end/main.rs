@@ -7,6 +7,7 @@ mod http;
 mod launch;
 mod mirror;
 mod perplexity;
+mod prefix_cache;
 mod run;
 mod sandbox;
 mod serve;

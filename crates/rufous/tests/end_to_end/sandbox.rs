@@ -57,6 +57,7 @@ impl Sandbox {
             .env("HF_HUB_CACHE", self.path().join("hub"))
             .env("HF_HUB_OFFLINE", "1")
             .env_remove("RUFOUS_API_KEY")
+            .env_remove("RUFOUS_PREFIX_CACHE")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());

@@ -70,10 +70,10 @@ fn a_failed_step_fails_its_requests_and_no_later_one() {
         let mut scheduler = setup.start();
         let generation = scheduler.submit(copy(&request));
         scheduler.steps(20);
-        setup.is_broken.store(true, Relaxed);
+        setup.suffer(Mishap::Failure);
         scheduler.run_until_idle();
         assert!(outcome(generation).unwrap_err().to_string().contains("broken"));
-        setup.is_broken.store(false, Relaxed);
+        setup.suffer(None);
         scheduler.cached(&setup, &request);
     }
 }

@@ -7,7 +7,7 @@ mod prefixes;
 mod restarts;
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Mutex;
 
 use rufous_checkpoint::Checkpoint;
 use rufous_kernels::PAGE_TOKENS;
@@ -35,25 +35,34 @@ struct Setup {
     /// Memory for just this many token pages and one sequence's state, so that experts stream. By default, ample.
     pages: Option<usize>,
     options: Options,
-    /// Fails all reads of weights while it is set.
-    is_broken: Arc<AtomicBool>,
+    mishap: Arc<Mutex<Option<Mishap>>>,
 }
 
-struct Breakable(Arc<dyn Source>, Arc<AtomicBool>);
+/// What happens in the middle of a pass, when it reads an expert.
+enum Mishap {
+    Failure,
+    Cancellation(Canceller),
+}
 
-impl Source for Breakable {
+struct Unlucky(Arc<dyn Source>, Arc<Mutex<Option<Mishap>>>);
+
+impl Source for Unlucky {
     fn read<'a>(&self, offset: u64, len: usize, buffer: &'a mut [u8]) -> Result<&'a [u8], rufous_store::Error> {
-        match self.1.load(Relaxed) {
-            true => Err(rufous_store::Error::Read { file: "weights".into(), cause: "broken".into() }),
-            false => self.0.read(offset, len, buffer),
+        match &*self.1.lock().unwrap() {
+            Some(Mishap::Failure) => {
+                return Err(rufous_store::Error::Read { file: "weights".into(), cause: "broken".into() });
+            }
+            Some(Mishap::Cancellation(canceller)) => canceller.cancel(),
+            None => {}
         }
+        self.0.read(offset, len, buffer)
     }
 }
 
 impl Setup {
     fn new(model: &str) -> Self {
         let options = Options { threads: Some(1), prefix_cache: Some(1 << 30), ..Options::default() };
-        Self { model: model.into(), pages: None, options, is_broken: Arc::default() }
+        Self { model: model.into(), pages: None, options, mishap: Arc::default() }
     }
 
     fn pages(self, pages: impl Into<Option<usize>>) -> Self {
@@ -65,11 +74,15 @@ impl Setup {
         self
     }
 
+    fn suffer(&self, mishap: impl Into<Option<Mishap>>) {
+        *self.mishap.lock().unwrap() = mishap.into();
+    }
+
     fn start(&self) -> Scheduler {
         let checkpoint = Checkpoint::open(&fixture(&self.model)).unwrap();
         let (mut decoder, settings) = (Decoder::open(&checkpoint).unwrap(), self.options.settings().unwrap());
         for file in &mut decoder.files {
-            *file = Arc::new(Breakable(Arc::clone(file), Arc::clone(&self.is_broken)));
+            *file = Arc::new(Unlucky(Arc::clone(file), Arc::clone(&self.mishap)));
         }
         let least = |pages| Footprint::new(&decoder, &settings).least_budget(pages * PAGE_TOKENS);
         let (budget, decoder) = (self.pages.map_or(1 << 30, least), Arc::new(decoder));

@@ -38,16 +38,18 @@ fn requests_that_arrive_together_compute_their_shared_prefix_once() {
 }
 
 #[test]
-fn a_dropped_request_keeps_its_finished_prefill() {
-    for model in [PLAIN, RECURRENT] {
+fn a_request_cancelled_during_a_step_keeps_its_finished_prefill() {
+    // The step is abandoned unless that would lose state.
+    for (model, steps_kept) in [(PLAIN, 1), (RECURRENT, 2)] {
         let (setup, request) = (Setup::new(model).pages(16), request(text(0, 1000), 2));
         let mut scheduler = setup.start();
         let generation = scheduler.submit(copy(&request));
         scheduler.step();
-        let finished = scheduler.running[0].holding.computed;
-        drop(generation);
+        let rows = scheduler.batch.rows();
+        setup.suffer(Mishap::Cancellation(generation.canceller()));
         scheduler.step();
-        assert!(scheduler.is_idle() && (1..1000).contains(&finished));
+        assert!(scheduler.is_idle() && outcome(generation).unwrap().1.finish == Finish::Cancelled);
+        let finished = rows + (steps_kept - 1) * scheduler.batch.rows();
         assert_eq!(scheduler.cached(&setup, &request), finished, "{model}");
     }
 }

@@ -1,7 +1,9 @@
 """Conversations that take turns in too little memory come back from disk, within both limits."""
 
+import json
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
 from bench import client, corpus, prompts
 from bench.engines import Rufous
@@ -24,9 +26,12 @@ def test_alternating_conversations_stay_within_both_limits(rufous: Rufous, grani
     limits = (f"--ram={RAM_MEBIBYTES}M", f"--prefix-cache={CACHE_MEBIBYTES}M")
     with serving(rufous.serve(granite, *limits)) as server:
         first, again = ([continuation(server, turn) for turn in conversations] for _ in range(2))
+        with urlopen(f"http://127.0.0.1:{server.port}/status") as response:
+            cached = json.load(response)["engine"]["cached_tokens"]
         peak = server.peak_resident_bytes()
         saved = sum(file.stat().st_size for file in server.pid_file.parent.rglob("*.kv"))
 
     assert again == first
+    assert cached >= 250
     assert peak <= RAM_MEBIBYTES * MEBIBYTE
     assert 0 < saved <= CACHE_MEBIBYTES * MEBIBYTE

@@ -98,7 +98,7 @@ impl Scheduler {
     }
 
     /// Sends a sequence back to wait. It resumes from whatever the prefix cache still has of it.
-    fn park(&mut self, index: usize) {
+    pub(super) fn park(&mut self, index: usize) {
         let mut sequence = self.running.remove(index);
         self.put_away(&mut sequence);
         self.waiting.push_front(sequence);

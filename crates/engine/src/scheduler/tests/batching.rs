@@ -101,6 +101,8 @@ fn decoding_allocates_nothing() {
         let mut scheduler = Setup::new(model).pages(pages).start();
         let mut generation = scheduler.submit(Request { logprobs: None, ..request(text(0, 4), 200) });
         scheduler.steps(3);
+        // The channel then has room for the next event.
+        generation.next();
         let allocations = allocation_counter::measure(|| {
             for _ in 0..150 {
                 scheduler.step();

@@ -39,6 +39,7 @@ fn check(model: &str, seed: u64) -> [bool; 2] {
                 }
                 60 if process == 2 => _ = random.choice(&generations).map(|generation| generation.canceller().cancel()),
                 61 => scheduler.yield_memory(random.usize(..2) << 30),
+                62..66 if !scheduler.running.is_empty() => scheduler.park(scheduler.running.len() - 1),
                 _ => {}
             }
             scheduler.step();

@@ -61,10 +61,10 @@ fn state_resumes_after_the_answer_or_before_the_generation_prompt() {
         let mut scheduler = setup.start();
         let history = [prompt.clone(), ids(&scheduler.answer(&request(prompt.clone(), 50)).0)].concat();
         let turns = [
-            ("the same request", prompt.clone(), 92),
             ("the answer as it was", fork(&history, 150, 10), 149),
             ("the answer changed near its end", fork(&history, 146, 10), 92),
             ("the generation prompt changed", fork(&history, 97, 20), 92),
+            ("the same request", prompt, 92),
         ];
         for (name, prompt, cached) in turns {
             assert_eq!(scheduler.cached(&setup, &request(prompt, 3)), cached, "{model}: {name}");

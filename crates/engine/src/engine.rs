@@ -61,7 +61,7 @@ impl Engine {
         let (plan, backend) = device::start(&decoder, &options)?;
         let (vocabulary, ready) = (decoder.vocabulary(), Arc::new(AtomicBool::new(false)));
         let status = SharedStatus::default();
-        let disk = Disk::open(checkpoint, &options, &plan, backend.page_bytes(), &status)?;
+        let disk = Disk::open(checkpoint, &decoder, &options, &plan, backend.page_bytes(), &status)?;
         let hot_set = options.home.map(|home| hot_set_path(&home, checkpoint));
         let ((commands, inbox), (watching, watch_ended)) = (flume::unbounded(), flume::bounded(0));
 

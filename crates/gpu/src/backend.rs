@@ -160,6 +160,10 @@ impl Backend for Gpu {
         self.placement.holds_everything
     }
 
+    fn spare_pages(&self) -> usize {
+        self.kv.capacity
+    }
+
     fn reserve(&mut self, demand: Demand) -> Result<(), Error> {
         let (device, work) = (&self.work.recorder.device.clone(), &mut self.work);
         if demand.rows > work.scratch_rows {

@@ -28,6 +28,9 @@ pub trait Backend: Send {
     /// Whether all weights fit in memory, so that no step has to wait for the disk once they are there.
     fn holds_everything(&self) -> bool;
 
+    /// The pages that can be in use without displacing an expert.
+    fn spare_pages(&self) -> usize;
+
     /// Makes room for the next forward pass, or gives back what it will not need.
     fn reserve(&mut self, demand: Demand) -> Result<(), Error>;
 

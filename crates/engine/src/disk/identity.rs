@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use rufous_checkpoint::Checkpoint;
 use rufous_kernels::InstructionSet;
+use rufous_model::Decoder;
 
 use super::record::MAGIC;
 use crate::key::Key;
@@ -26,16 +27,17 @@ pub(super) struct Identity {
 }
 
 impl Identity {
-    pub fn of(checkpoint: &Checkpoint, options: &Options, plan: &Plan) -> io::Result<Self> {
+    pub fn of(checkpoint: &Checkpoint, decoder: &Decoder, options: &Options, plan: &Plan) -> io::Result<Self> {
         let paths = checkpoint.files.iter().map(fs::canonicalize).collect::<io::Result<Vec<_>>>()?;
-        let choice = (paths, options.kv_format, &plan.gpu, InstructionSet::best().name());
+        let choice = (paths, options.kv_format, &decoder.ropes, &plan.gpu, InstructionSet::best().name());
         let choice = Key::default().then(format!("{choice:?}").as_bytes());
 
         let program = (MAGIC, env!("CARGO_PKG_VERSION"), std::env::current_exe().and_then(|path| stamp(&path))?);
         let samples = SAMPLES.div_ceil(checkpoint.files.len().max(1)) as u64;
         let describe = |path: &Path| Ok((stamp(path)?, sample(path, samples)?));
         let files = checkpoint.files.iter().map(|path| describe(path)).collect::<io::Result<Vec<_>>>()?;
-        let contents = (program, files, &checkpoint.config, index(checkpoint));
+        let blocks = (&decoder.embedding, &decoder.layers, &decoder.head);
+        let contents = (program, files, blocks, &checkpoint.storage, index(checkpoint));
         Ok(Self { choice, contents: choice.then(format!("{contents:?}").as_bytes()) })
     }
 

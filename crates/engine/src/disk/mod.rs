@@ -18,6 +18,7 @@ use identity::Identity;
 use quota::Quota;
 use record::Record;
 use rufous_checkpoint::Checkpoint;
+use rufous_model::Decoder;
 use rufous_store::Region;
 use writer::Writer;
 
@@ -67,6 +68,7 @@ impl Disk {
     /// Returns `None` if nothing is to be kept. No file is created until there is something to save.
     pub fn open(
         checkpoint: &Checkpoint,
+        decoder: &Decoder,
         options: &Options,
         plan: &Plan,
         page_bytes: usize,
@@ -81,7 +83,7 @@ impl Disk {
         let warn = |error: &io::Error| {
             tracing::warn!("cannot identify the model or program: {error}; no prompt will be saved")
         };
-        let Ok(identity) = Identity::of(checkpoint, options, plan).inspect_err(warn) else { return Ok(None) };
+        let Ok(identity) = Identity::of(checkpoint, decoder, options, plan).inspect_err(warn) else { return Ok(None) };
         let all = home.join("prefixes");
         let folder = all.join(identity.folder_name());
         let ((to_write, pieces), (done, written)) = (flume::bounded(1), flume::bounded(1));

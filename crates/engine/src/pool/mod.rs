@@ -52,20 +52,15 @@ pub(crate) struct Pool {
     pages: Pages,
     tree: Tree,
     saver: Option<Saver>,
-    /// The pages that fit beside all experts, and how many of them the system wants back.
-    spare: usize,
+    /// The part of the budget that is left to others, in pages.
     withheld: usize,
 }
 
 impl Pool {
-    /// `expert_bytes` is the size of all experts together.
-    pub fn new(backend: Box<dyn Backend>, expert_bytes: usize, disk: Option<Disk>) -> Self {
-        let capacity = backend.page_capacity();
-        // A quarter is left for the scratch memory of a batch.
-        let spare = capacity.saturating_sub(expert_bytes.div_ceil(backend.page_bytes())) * 3 / 4;
+    pub fn new(backend: Box<dyn Backend>, disk: Option<Disk>) -> Self {
         let root = disk.as_ref().map_or_else(Key::default, Disk::root);
         let tree = Tree { root, nodes: BTreeMap::new(), clock: 0 };
-        Self { backend, pages: Pages::new(capacity), tree, saver: disk.map(Saver::new), spare, withheld: 0 }
+        Self { pages: Pages::new(backend.page_capacity()), backend, tree, saver: disk.map(Saver::new), withheld: 0 }
     }
 
     pub fn extent(&self) -> usize {
@@ -187,7 +182,7 @@ impl Pool {
 
     /// The pages that can be in use without displacing an expert.
     fn spare(&self) -> usize {
-        self.spare.saturating_sub(self.withheld)
+        self.backend.spare_pages().saturating_sub(self.withheld)
     }
 
     /// Evicts the prefixes that take more than their share from experts, and moves pages down into the gaps, so that

@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use pace::Pace;
 use rufous_model::{Backend, Batch, Decoder};
-use rufous_store::ExpertSizes;
 
 use crate::disk::Disk;
 use crate::pool::Pool;
@@ -40,7 +39,7 @@ impl Scheduler {
         let mut batch = Batch::default();
         batch.page_table.reserve(backend.page_capacity().min(1 << 16));
         let scheduler = Self {
-            pool: Pool::new(backend, ExpertSizes::of(&decoder.experts).all, disk),
+            pool: Pool::new(backend, disk),
             sampler: Sampler::new(decoder.vocabulary()),
             stopper: Canceller::default(),
             pace: Pace::default(),

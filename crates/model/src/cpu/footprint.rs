@@ -98,6 +98,10 @@ impl Footprint {
         self.fixed() + (self.experts.all - self.experts.least) + self.resident_scratch + pages * self.page
     }
 
+    pub(super) fn spare_pages(&self, budget: usize) -> usize {
+        (budget + self.pages(self.resident_rows) * self.page).saturating_sub(self.resident_budget()) / self.page
+    }
+
     pub fn page_capacity(&self, budget: usize) -> usize {
         budget.saturating_sub(self.fixed() + self.least_scratch) / self.page
     }

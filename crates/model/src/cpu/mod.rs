@@ -115,6 +115,10 @@ impl Backend for Cpu {
         self.budget >= self.footprint.resident_budget()
     }
 
+    fn spare_pages(&self) -> usize {
+        self.footprint.spare_pages(self.budget)
+    }
+
     fn reserve(&mut self, demand: Demand) -> Result<(), Error> {
         let mut sizes =
             [Sizes { decoder: &self.decoder, rows: demand.rows }.total(), demand.pages * self.footprint.page];

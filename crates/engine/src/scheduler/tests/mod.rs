@@ -80,7 +80,8 @@ impl Setup {
 
     fn start(&self) -> Scheduler {
         let checkpoint = Checkpoint::open(&fixture(&self.model)).unwrap();
-        let (mut decoder, settings) = (Decoder::open(&checkpoint).unwrap(), self.options.settings().unwrap());
+        let (mut decoder, settings) =
+            (Decoder::open_for(&checkpoint, self.options.context).unwrap(), self.options.settings().unwrap());
         for file in &mut decoder.files {
             *file = Arc::new(Unlucky(Arc::clone(file), Arc::clone(&self.mishap)));
         }
@@ -89,7 +90,7 @@ impl Setup {
         let backend = Box::new(Cpu::new(Arc::clone(&decoder), &settings, budget).unwrap());
         let plan = Plan { budget: budget as u64, context: CONTEXT, threads: 1, resident: false, gpu: None };
         let status = SharedStatus::default();
-        let disk = Disk::open(&checkpoint, &self.options, &plan, backend.page_bytes(), &status).unwrap();
+        let disk = Disk::open(&checkpoint, &decoder, &self.options, &plan, backend.page_bytes(), &status).unwrap();
         Scheduler::new(decoder, backend, disk, status)
     }
 

@@ -105,7 +105,22 @@ fn other_weights_or_arithmetic_do_not_match_and_stale_files_go() {
     let mut other_format = setup.clone();
     other_format.options.kv_format = KvFormat::F32;
     assert_eq!(other_format.start().answer(&request).1.cached_tokens, 0);
-    assert_eq!(setup.cached_in_new_process(&request), 127);
+    let respelled = models.path().join(".").join(PLAIN);
+    assert_eq!(Setup::new(respelled.to_str().unwrap()).home(home.path()).cached_in_new_process(&request), 127);
+}
+
+#[test]
+fn a_context_that_changes_rope_has_a_cache_of_its_own() {
+    let home = tempdir().unwrap();
+    let cached = |context| {
+        let mut setup = Setup::new("phimoe").home(home.path());
+        setup.options.context = Some(context);
+        let mut scheduler = setup.start();
+        let (_, summary) = scheduler.answer(&request(text(0, 300), 1));
+        scheduler.stop();
+        summary.cached_tokens > 0
+    };
+    assert_eq!([512, 1024, 400, 2000].map(cached), [false, false, true, true]);
 }
 
 #[test]

@@ -9,7 +9,12 @@ use crate::{Format, RUN};
 /// One run of floats, as two vectors.
 pub(crate) type FloatRun = [[f32; LANES]; 2];
 
+pub(crate) const PAIR_LIMIT: usize = 128;
+
 /// One run as 8-bit codes: an input is `scale * code`.
+///
+/// Neither a code nor the sum of codes `2 * n` and `2 * n + 1` exceeds [`PAIR_LIMIT`] in size. AVX2 adds their products
+/// in 16 bits, and with this limit it can take whole bytes as weights, and add up twice as many smaller ones.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct CodeRun {
@@ -19,7 +24,8 @@ pub(crate) struct CodeRun {
     /// The sum of the inputs, which a weight offset multiplies, and the sum of each half.
     pub sum: f32,
     pub half_sums: [f32; 2],
-    pub code_sum: f32,
+    /// Takes back the 128 that is added to signed weights for an unsigned `dot`.
+    pub unbias: i32,
 }
 
 /// The forms in which inputs are kept: floats for float weights, codes for quantised ones.
@@ -116,13 +122,19 @@ pub(crate) fn code_factor(largest: f32) -> f32 {
 
 #[inline(always)]
 fn quantize<I: Isa>(values: [Floats<I>; 2], run: &mut CodeRun) {
-    let largest = values[0].abs().max(values[1].abs()).max_lanes();
+    let mut sizes = values;
+    for half in 0..2 {
+        sizes[half] = values[half].abs().max((values[half] + values[half].swap_neighbors()).abs());
+    }
+    // Rounding can add one to a pair's 127.
+    let largest = sizes[0].max(sizes[1]).max_lanes();
     let mut code_sums = [0.0; 2];
     for half in 0..2 {
         let codes = (values[half] * code_factor(largest)).round();
         codes.store_i8(&mut bytemuck::bytes_of_mut(&mut run.quads)[LANES * half..]);
         code_sums[half] = codes.convert().sum_lanes();
     }
-    (run.scale, run.code_sum) = (largest / 127.0, code_sums[0] + code_sums[1]);
-    (run.sum, run.half_sums) = (run.scale * run.code_sum, [run.scale * code_sums[0], run.scale * code_sums[1]]);
+    let (scale, code_sum) = (largest / 127.0, code_sums[0] + code_sums[1]);
+    (run.scale, run.sum, run.half_sums) = (scale, scale * code_sum, [scale * code_sums[0], scale * code_sums[1]]);
+    run.unbias = (-128.0 * code_sum) as i32;
 }

@@ -75,13 +75,13 @@ fn exact_inputs(count: usize) -> Vec<f32> {
     let mut random = fastrand::Rng::with_seed(7);
     let run = |_| {
         let scale = 0.5f32.powi(random.i32(6..10));
-        let mut codes: [i8; RUN] = std::array::from_fn(|_| random.i8(-127..=127));
-        codes[random.usize(..RUN)] = 127;
-        // A run of extremes would overflow a narrow sum that is widened too late.
-        if random.u8(..8) == 0 {
-            codes = [-127; RUN];
-        }
-        codes.map(|code| f32::from(code) * scale)
+        // The largest code or sum of a pair is 127.
+        let mut pairs: [[i8; 2]; RUN / 2] = std::array::from_fn(|_| {
+            let first = random.i8(-127..=127);
+            [first, random.i8(-127 - first.min(0)..=127 - first.max(0))]
+        });
+        pairs[random.usize(..RUN / 2)] = [127, -127];
+        pairs.into_iter().flatten().map(move |code| f32::from(code) * scale)
     };
     (0..count / RUN).flat_map(run).collect()
 }
@@ -137,6 +137,36 @@ fn products_are_close_to_the_reference_and_identical_in_any_batch() {
                         sample.shape.format
                     );
                 }
+            }
+        }
+    }
+}
+
+/// Equal inputs make the largest pairs, which would overflow a narrow sum that is widened too late.
+#[test]
+fn extreme_codes_and_units_of_zero_multiply_correctly() {
+    // The format, the byte that fills it, where its `f16` fields are, their values, and the weight that this makes.
+    let cases: [(Format, u8, usize, &[f32], f32); 6] = [
+        (Format::Q8_0, 0x7f, 0, &[1.0], 127.0),
+        (Format::Q5_0, 0xff, 0, &[1.0], 15.0),
+        (Format::Q6_K, 0xff, 208, &[1.0], -31.0),
+        (Format::Q5_K, 0xff, 0, &[1.0, 0.0], 63.0 * 31.0),
+        (Format::Q4_K, 0xff, 0, &[0.0, 1.0], -63.0),
+        (Format::Q2_K, 0xff, 80, &[0.0, 1.0], -15.0),
+    ];
+    for (format, byte, fields_at, fields, weight) in cases {
+        let mut block = vec![byte; format.block_bytes()];
+        let fields = fields.iter().flat_map(|&field| half::f16::from_f32(field).to_le_bytes());
+        block[fields_at..].iter_mut().zip(fields).for_each(|(place, byte)| *place = byte);
+        let shape = Shape { format, rows: 1, columns: format.block_weights() };
+        let mut sample = Sample { shape, tiles: vec![0; shape.bytes()], weights: vec![weight; shape.columns] };
+        shape.tile(&block, &mut sample.tiles);
+        for mut kernels in every_set(1) {
+            for (input, rows) in [(1.0, 1), (-1.0, 1), (1.0, 6), (-1.0, 6)] {
+                let result = sample.multiply(&mut kernels, &vec![input; shape.columns], &vec![0; rows])[0];
+                let expected = input * sample.weights.iter().sum::<f32>();
+                // Each input is rounded from 63.5 to 64.
+                assert!((result / expected - 1.0).abs() < 0.01, "{format:?}: {result}, not {expected}");
             }
         }
     }

@@ -1,3 +1,4 @@
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::Isa;
@@ -30,8 +31,17 @@ impl Features for Avx2<true> {
 #[target_feature(enable = "avx2")]
 fn pin(mut words: __m256i) -> __m256i {
     // SAFETY: there is no instruction.
-    unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) words, options(nostack, preserves_flags)) };
+    unsafe { asm!("/* {} */", inout(ymm_reg) words, options(nostack, preserves_flags)) };
     words
+}
+
+/// `_mm256_add_epi16`, pinned. Left to choose the result's register, the compiler runs out of them.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn add_in_place(mut sums: __m256i, more: __m256i) -> __m256i {
+    // SAFETY: the instruction touches only these registers.
+    unsafe { asm!("vpaddw {0}, {0}, {1}", inout(ymm_reg) sums, in(ymm_reg) more, options(nostack, preserves_flags)) };
+    sums
 }
 
 /// Folds eight lanes with a 128-bit operation, upper half onto lower.
@@ -53,7 +63,7 @@ where
     const LANES: usize = 8;
     const PASS_ROWS: usize = if VNNI { 4 } else { 3 };
     const NARROW_DOT: bool = !VNNI;
-    const SIGNED_BIAS: f32 = if VNNI { 128.0 } else { 0.0 };
+    const UNSIGNED_DOT: bool = true;
 
     #[inline(always)]
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
@@ -82,6 +92,7 @@ where
         fn shl(words: __m256i, bits: u32) -> __m256i { _mm256_sllv_epi32(words, _mm256_set1_epi32(bits as i32)) }
         fn shr(words: __m256i, bits: u32) -> __m256i { _mm256_srlv_epi32(words, _mm256_set1_epi32(bits as i32)) }
         fn shr_signed(words: __m256i, bits: u32) -> __m256i { _mm256_srav_epi32(words, _mm256_set1_epi32(bits as i32)) }
+        fn swap_neighbors(words: __m256i) -> __m256i { _mm256_shuffle_epi32::<0b10_11_00_01>(words) }
         fn lookup(table: &[u8; 16], bytes: __m256i) -> __m256i {
             _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast())), bytes)
         }
@@ -97,15 +108,10 @@ where
                 _mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, inputs))
             }
         }
-        fn widen(sums: __m256i) -> __m256i { if VNNI { sums } else { _mm256_madd_epi16(sums, _mm256_set1_epi16(1)) } }
-        fn dot_signed(sums: __m256i, weights: __m256i, inputs: __m256i) -> __m256i {
-            if VNNI {
-                _mm256_dpbusd_avx_epi32(sums, _mm256_xor_si256(weights, _mm256_set1_epi8(-128)), inputs)
-            } else {
-                let pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(inputs, weights));
-                _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
-            }
+        fn add_dots(sums: __m256i, more: __m256i) -> __m256i {
+            if VNNI { _mm256_add_epi32(sums, more) } else { add_in_place(sums, more) }
         }
+        fn widen(sums: __m256i, factors: __m256i) -> __m256i { if VNNI { sums } else { _mm256_madd_epi16(sums, factors) } }
 
         fn splat_float(value: f32) -> __m256 { _mm256_set1_ps(value) }
         fn load_f16(from: &[u8]) -> __m256 where (from.len() >= 16) {

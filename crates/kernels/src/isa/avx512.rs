@@ -28,7 +28,7 @@ impl Isa for Avx512 {
     const LANES: usize = 16;
     const PASS_ROWS: usize = 8;
     const NARROW_DOT: bool = false;
-    const SIGNED_BIAS: f32 = 128.0;
+    const UNSIGNED_DOT: bool = true;
 
     enter_with!("avx512bw,avx512dq,avx512vl,avx512vnni");
 
@@ -53,6 +53,7 @@ impl Isa for Avx512 {
         fn shl(words: __m512i, bits: u32) -> __m512i { _mm512_sllv_epi32(words, _mm512_set1_epi32(bits as i32)) }
         fn shr(words: __m512i, bits: u32) -> __m512i { _mm512_srlv_epi32(words, _mm512_set1_epi32(bits as i32)) }
         fn shr_signed(words: __m512i, bits: u32) -> __m512i { _mm512_srav_epi32(words, _mm512_set1_epi32(bits as i32)) }
+        fn swap_neighbors(words: __m512i) -> __m512i { _mm512_shuffle_epi32::<0b10_11_00_01>(words) }
         fn lookup(table: &[u8; 16], bytes: __m512i) -> __m512i {
             _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table.as_ptr().cast())), bytes)
         }
@@ -62,10 +63,7 @@ impl Isa for Avx512 {
         }
 
         fn dot(sums: __m512i, weights: __m512i, inputs: __m512i) -> __m512i { _mm512_dpbusd_epi32(sums, weights, inputs) }
-        fn widen(sums: __m512i) -> __m512i { sums }
-        fn dot_signed(sums: __m512i, weights: __m512i, inputs: __m512i) -> __m512i {
-            _mm512_dpbusd_epi32(sums, _mm512_xor_si512(weights, _mm512_set1_epi8(-128)), inputs)
-        }
+        fn widen(sums: __m512i, _factors: __m512i) -> __m512i { sums }
 
         fn splat_float(value: f32) -> __m512 { _mm512_set1_ps(value) }
         fn load_f16(from: &[u8]) -> __m512 where (from.len() >= 32) {

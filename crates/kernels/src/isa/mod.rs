@@ -60,8 +60,8 @@ pub(crate) trait Isa: Copy + Send + Sync {
     const PASS_ROWS: usize;
     /// Whether `dot` accumulates in 16 bits, so that `widen` must follow before they overflow.
     const NARROW_DOT: bool;
-    /// What `dot_signed` adds to each weight, where the instruction takes only unsigned ones.
-    const SIGNED_BIAS: f32;
+    /// Whether `dot` takes weights as unsigned bytes rather than signed ones.
+    const UNSIGNED_DOT: bool;
 
     /// Runs `kernel`, which must be `#[inline(always)]`, in a function compiled for this instruction set.
     fn enter<R>(self, kernel: impl FnOnce() -> R) -> R;
@@ -84,17 +84,23 @@ pub(crate) trait Isa: Copy + Send + Sync {
     fn shl(self, words: Self::Words, bits: u32) -> Self::Words;
     fn shr(self, words: Self::Words, bits: u32) -> Self::Words;
     fn shr_signed(self, words: Self::Words, bits: u32) -> Self::Words;
+    /// Exchanges lanes 0 and 1, 2 and 3, and so on.
+    fn swap_neighbors(self, words: Self::Words) -> Self::Words;
     /// Replaces each byte, which must be below 16, by its entry in `table`.
     fn lookup(self, table: &[u8; 16], bytes: Self::Words) -> Self::Words;
     /// Replaces each lane by its entry in `table`, modulo the table's length, a power of two.
     fn gather(self, table: &[[u8; 4]], indices: Self::Words) -> Self::Words;
 
-    /// Adds the products of each lane's four unsigned weights, all below 128, and four signed inputs.
+    /// Adds the products of each lane's four weights and four signed inputs, which are limited as in a `CodeRun`.
     fn dot(self, sums: Self::Words, weights: Self::Words, inputs: Self::Words) -> Self::Words;
-    /// Turns the result of `dot` into 32-bit sums.
-    fn widen(self, sums: Self::Words) -> Self::Words;
-    /// Adds the products of signed weights and inputs above -128 to 32-bit sums.
-    fn dot_signed(self, sums: Self::Words, weights: Self::Words, inputs: Self::Words) -> Self::Words;
+    /// Adds two results of `dot`.
+    #[inline(always)]
+    fn add_dots(self, sums: Self::Words, more: Self::Words) -> Self::Words {
+        self.add(sums, more)
+    }
+    /// Turns the result of `dot` into 32-bit sums. Narrow sums are multiplied on the way, by the `i16` that both halves of
+    /// `factors` hold.
+    fn widen(self, sums: Self::Words, factors: Self::Words) -> Self::Words;
 
     fn splat_float(self, value: f32) -> Self::Floats;
     fn load_f16(self, from: &[u8]) -> Self::Floats;

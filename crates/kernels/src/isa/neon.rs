@@ -30,7 +30,7 @@ impl Isa for Neon {
     const LANES: usize = 4;
     const PASS_ROWS: usize = 4;
     const NARROW_DOT: bool = false;
-    const SIGNED_BIAS: f32 = 0.0;
+    const UNSIGNED_DOT: bool = false;
 
     enter_with!("dotprod");
 
@@ -63,6 +63,7 @@ impl Isa for Neon {
         fn shr_signed(words: uint32x4_t, bits: u32) -> uint32x4_t {
             vreinterpretq_u32_s32(vshlq_s32(vreinterpretq_s32_u32(words), vdupq_n_s32(-(bits as i32))))
         }
+        fn swap_neighbors(words: uint32x4_t) -> uint32x4_t { vrev64q_u32(words) }
         fn lookup(table: &[u8; 16], bytes: uint32x4_t) -> uint32x4_t {
             vreinterpretq_u32_u8(vqtbl1q_u8(vld1q_u8(table.as_ptr()), vreinterpretq_u8_u32(bytes)))
         }
@@ -72,10 +73,7 @@ impl Isa for Neon {
         }
 
         fn dot(sums: uint32x4_t, weights: uint32x4_t, inputs: uint32x4_t) -> uint32x4_t { sdot(sums, weights, inputs) }
-        fn widen(sums: uint32x4_t) -> uint32x4_t { sums }
-        fn dot_signed(sums: uint32x4_t, weights: uint32x4_t, inputs: uint32x4_t) -> uint32x4_t {
-            sdot(sums, weights, inputs)
-        }
+        fn widen(sums: uint32x4_t, _factors: uint32x4_t) -> uint32x4_t { sums }
 
         fn splat_float(value: f32) -> float32x4_t { vdupq_n_f32(value) }
         fn load_f16(from: &[u8]) -> float32x4_t where (from.len() >= 8) {

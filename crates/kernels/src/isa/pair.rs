@@ -20,7 +20,7 @@ impl<I: Isa> Isa for Pair<I> {
     const LANES: usize = 2 * I::LANES;
     const PASS_ROWS: usize = I::PASS_ROWS;
     const NARROW_DOT: bool = I::NARROW_DOT;
-    const SIGNED_BIAS: f32 = I::SIGNED_BIAS;
+    const UNSIGNED_DOT: bool = I::UNSIGNED_DOT;
 
     on_both_halves! {
         fn pin(words: Words) -> Words;
@@ -32,9 +32,10 @@ impl<I: Isa> Isa for Pair<I> {
         fn shl(words: Words; bits) -> Words;
         fn shr(words: Words; bits) -> Words;
         fn shr_signed(words: Words; bits) -> Words;
+        fn swap_neighbors(words: Words) -> Words;
         fn dot(sums: Words, weights: Words, inputs: Words) -> Words;
-        fn widen(sums: Words) -> Words;
-        fn dot_signed(sums: Words, weights: Words, inputs: Words) -> Words;
+        fn add_dots(sums: Words, more: Words) -> Words;
+        fn widen(sums: Words, factors: Words) -> Words;
         fn convert(integers: Words) -> Floats;
         fn round(floats: Floats) -> Words;
         fn as_floats(words: Words) -> Floats;

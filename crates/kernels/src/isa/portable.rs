@@ -31,7 +31,7 @@ impl Isa for Portable {
     const LANES: usize = LANES;
     const PASS_ROWS: usize = 1;
     const NARROW_DOT: bool = false;
-    const SIGNED_BIAS: f32 = 0.0;
+    const UNSIGNED_DOT: bool = false;
 
     per_lane! { i;
         fn splat(value: u32) -> Words { value }
@@ -45,12 +45,13 @@ impl Isa for Portable {
         fn shl(words: W, bits: u32) -> Words { words[i] << bits }
         fn shr(words: W, bits: u32) -> Words { words[i] >> bits }
         fn shr_signed(words: W, bits: u32) -> Words { (words[i] as i32 >> bits) as u32 }
+        fn swap_neighbors(words: W) -> Words { words[i ^ 1] }
         fn lookup(table: &[u8; 16], bytes: W) -> Words {
             u32::from_le_bytes(bytes[i].to_le_bytes().map(|byte| table[byte as usize]))
         }
         fn gather(table: &[[u8; 4]], indices: W) -> Words { u32::from_le_bytes(table[indices[i] as usize % table.len()]) }
         fn dot(sums: W, weights: W, inputs: W) -> Words { sums[i].wrapping_add(dot_bytes(weights[i], inputs[i])) }
-        fn widen(sums: W) -> Words { sums[i] }
+        fn widen(sums: W, factors: W) -> Words { sums[i] }
         fn splat_float(value: f32) -> Floats { value }
         fn load_f16(from: &[u8]) -> Floats { f16_at(from, i) }
         fn convert(integers: W) -> Floats { integers[i] as i32 as f32 }
@@ -79,10 +80,6 @@ impl Isa for Portable {
 
     fn store_i8(self, words: W, to: &mut [u8]) {
         to[..LANES].copy_from_slice(&words.map(|word| word as u8));
-    }
-
-    fn dot_signed(self, sums: W, weights: W, inputs: W) -> W {
-        self.dot(sums, weights, inputs)
     }
 
     #[inline(never)]

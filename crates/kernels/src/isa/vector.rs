@@ -72,10 +72,8 @@ impl<I: Isa> Words<I> {
         fn lookup(self, table: &[u8; 16]) -> Self { Self(self.0, self.0.lookup(table, self.1)) }
         fn gather(self, table: &[u8]) -> Self { Self(self.0, self.0.gather(table.as_chunks().0, self.1)) }
         fn dot(self, weights: Self, inputs: Self) -> Self { Self(self.0, self.0.dot(self.1, weights.1, inputs.1)) }
-        fn widen(self) -> Self { Self(self.0, self.0.widen(self.1)) }
-        fn dot_signed(self, weights: Self, inputs: Self) -> Self {
-            Self(self.0, self.0.dot_signed(self.1, weights.1, inputs.1))
-        }
+        fn add_dots(self, more: Self) -> Self { Self(self.0, self.0.add_dots(self.1, more.1)) }
+        fn widen(self, factors: Self) -> Self { Self(self.0, self.0.widen(self.1, factors.1)) }
         /// Each lane's value as a signed integer.
         fn convert(self) -> Floats<I> { Floats(self.0, self.0.convert(self.1)) }
         fn as_floats(self) -> Floats<I> { Floats(self.0, self.0.as_floats(self.1)) }
@@ -109,6 +107,7 @@ impl<I: Isa> Floats<I> {
         fn as_words(self) -> Words<I> { Words(self.0, self.0.as_words(self.1)) }
         fn pinned(self) -> Self { self.as_words().pinned().as_floats() }
         fn round(self) -> Words<I> { Words(self.0, self.0.round(self.1)) }
+        fn swap_neighbors(self) -> Self { Words(self.0, self.0.swap_neighbors(self.as_words().1)).as_floats() }
         fn abs(self) -> Self { (self.as_words() & 0x7fff_ffff).as_floats() }
         fn max(self, other: Self) -> Self { Self(self.0, self.0.max_float(self.1, other.1)) }
         fn mul_add(self, factor: Self, addend: Self) -> Self { Self(self.0, self.0.mul_add(self.1, factor.1, addend.1)) }

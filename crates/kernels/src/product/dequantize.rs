@@ -1,9 +1,9 @@
 //! Reading one row of a tiled matrix back, for embeddings.
 
 use super::Panel;
-use super::quantized::{panel_sources, unpack_panel};
+use super::panel::{Unpacked, panel_sources, unpack_panel};
 use crate::isa::{Isa, LANES, kernel, with_isa};
-use crate::unpack::{Block, Codes, Unpack, UnpackFloats, with_unpacker};
+use crate::unpack::{Block, Unpack, UnpackFloats, with_unpacker};
 use crate::{Kernels, Matrix, RUN, TILE_ROWS};
 
 impl Kernels {
@@ -37,17 +37,10 @@ fn float_row<I: Isa, F: UnpackFloats>(isa: I, tile: &[u8], lane: usize, _: &mut 
 
 fn quantized_row<I: Isa, F: Unpack>(isa: I, tile: &[u8], lane: usize, panel: &mut Panel, row: &mut [f32]) {
     for (first_run, blocks) in panel_sources::<F>(tile) {
-        read_lane(unpack_panel::<I, F>(isa, blocks, panel), F::Codes::GROUPS, lane, &mut row[first_run * RUN..]);
-    }
-}
-
-#[inline(never)]
-fn read_lane(panel: &[u8], groups: usize, lane: usize, row: &mut [f32]) {
-    let vectors: &[[[u8; 4]; LANES]] = bytemuck::cast_slice(panel);
-    for (run, values) in vectors.chunks_exact(8 + 2 * groups).zip(row.chunks_exact_mut(RUN)) {
-        for (quad, values) in values.as_chunks_mut::<4>().0.iter_mut().enumerate() {
-            let [scale, offset] = [8, 9].map(|first| f32::from_le_bytes(run[first + quad * groups / 8 * 2][lane]));
-            *values = run[quad][lane].map(|code| scale * f32::from(code as i8) + offset);
-        }
+        Unpacked::<F::Codes>::read_lane::<I>(
+            unpack_panel::<I, F>(isa, blocks, panel),
+            lane,
+            &mut row[first_run * RUN..],
+        );
     }
 }

@@ -4,7 +4,10 @@
 //! because a core reads two long streams from memory a third faster than one.
 
 mod dequantize;
+mod dots;
 mod float;
+mod panel;
+mod prefetch;
 mod quantized;
 
 use bytemuck::Zeroable;
@@ -56,7 +59,7 @@ pub struct Product<'a, W = Matrix<'a>> {
 }
 
 /// Part of a tile, unpacked. It stays in the first-level cache while every input row passes over it.
-type Panel = [u8; 24 << 10];
+type Panel = [u8; 25 << 10];
 
 /// A thread's own memory for products.
 #[derive(Zeroable)]
@@ -68,6 +71,7 @@ pub(crate) struct Workspace {
 }
 
 /// Two tiles, the input rows to multiply them by, and where the results go.
+#[derive(Clone, Copy)]
 struct Strip<'a> {
     tiles: [&'a [u8]; 2],
     input: &'a Activations<'a>,

@@ -38,6 +38,17 @@ pub(crate) trait Sink<I: Isa> {
     fn scale_around(&mut self, group: usize, scale: Floats<I>, zero: f32) {
         self.scale(group, scale, scale * -zero);
     }
+
+    /// Ends a group of [`Steps`] codes, whose weights are `step * code + offset` in the block's unit.
+    #[inline(always)]
+    fn step(&mut self, group: usize, step: Words<I>, offset: Floats<I>) {
+        // Narrow sums take the step as they are widened, at no cost.
+        let scale = if I::NARROW_DOT { ((step & 0xffff) | (step << 16)).as_floats() } else { step.convert() };
+        self.scale(group, scale, offset);
+    }
+
+    /// Ends a block of [`Steps`] codes.
+    fn unit(&mut self, _unit: Floats<I>) {}
 }
 
 /// What a dot product needs to know of a format's codes.
@@ -49,6 +60,8 @@ pub(crate) trait Codes {
     const SIGNED: bool = Self::LARGEST > 127;
     /// Whether offsets can be other than zero.
     const OFFSETS: bool = !Self::SIGNED;
+    /// Whether the codes are [`Steps`].
+    const STEPPED: bool = false;
 }
 
 pub(crate) struct Bits<const BITS: u32, const GROUPS: usize>;
@@ -56,6 +69,15 @@ pub(crate) struct Bits<const BITS: u32, const GROUPS: usize>;
 impl<const BITS: u32, const GROUPS: usize> Codes for Bits<BITS, GROUPS> {
     const LARGEST: usize = (1 << BITS) - 1;
     const GROUPS: usize = GROUPS;
+}
+
+/// Codes in blocks of eight runs whose scales are whole multiples of one unit. That saves a multiplication a group.
+pub(crate) struct Steps<const BITS: u32, const GROUPS: usize>;
+
+impl<const BITS: u32, const GROUPS: usize> Codes for Steps<BITS, GROUPS> {
+    const LARGEST: usize = (1 << BITS) - 1;
+    const GROUPS: usize = GROUPS;
+    const STEPPED: bool = true;
 }
 
 pub(crate) trait Unpack {

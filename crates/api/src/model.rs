@@ -23,7 +23,9 @@ impl Model {
     /// Opens a GGUF file or a folder of safetensors. [`hub::resolve`](crate::hub::resolve) finds one by name.
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self, Error> {
         let mut checkpoint = Checkpoint::open(path.as_ref())?;
-        // The engine budgets the memory that is left, so the text side is built, and its sources freed, first.
+        let engine_options = options.clone().into();
+        let early = Engine::open_early(&checkpoint, &engine_options);
+        // Otherwise the engine budgets the memory that is left, so the text side is built, and its sources freed, first.
         let text = std::mem::take(&mut checkpoint.text);
         let tokenizer = Arc::new(Tokenizer::new(&text)?);
         let chat = match &options.chat_template {
@@ -31,7 +33,7 @@ impl Model {
             None => text.chat_template.as_deref().map(|template| Chat::new(template, tokenizer.clone())),
         };
         drop(text);
-        let engine = Engine::open(&checkpoint, options.into())?;
+        let engine = early.map_or_else(|| Engine::open(&checkpoint, engine_options), Ok)?;
         Ok(Self { engine, tokenizer, chat, room_for_grammars: Once::new(), sampling: checkpoint.sampling })
     }
 

@@ -47,7 +47,7 @@ impl From<Options> for rufous_engine::Options {
     fn from(options: Options) -> Self {
         let Options { ram, vram, threads, context, kv_format, device, mirror, home, prefix_cache, chat_template: _ } =
             options;
-        Self { ram, vram, threads, context, kv_format, device, mirror, home, prefix_cache }
+        Self { ram, vram, threads, context, kv_format, device, mirror, home, prefix_cache, reserved: 0 }
     }
 }
 

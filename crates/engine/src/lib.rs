@@ -3,6 +3,7 @@
 mod constraint;
 mod device;
 mod disk;
+mod early;
 mod engine;
 mod error;
 mod generation;

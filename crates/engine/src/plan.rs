@@ -47,6 +47,8 @@ pub struct Options {
     pub home: Option<PathBuf>,
     /// The most bytes of prompts to keep there; 0 keeps none.
     pub prefix_cache: Option<u64>,
+    /// Bytes of the budget that the caller has yet to allocate.
+    pub reserved: u64,
 }
 
 /// What the options came to.
@@ -107,7 +109,7 @@ impl Room {
         system::trim_heap();
         let (least, held) = (least(context) as u64, system::process_memory());
         let budget = options.budget();
-        let outside = held + HEADROOM + Sampler::bytes(decoder.vocabulary()) as u64;
+        let outside = held + options.reserved + HEADROOM + Sampler::bytes(decoder.vocabulary()) as u64;
         if budget < outside + least {
             return Err(Error::BudgetTooSmall { budget, least: outside + least + VARIATION, context });
         }

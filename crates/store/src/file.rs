@@ -15,6 +15,11 @@ pub(crate) const ALIGNMENT: usize = 4096;
 pub trait Source: Send + Sync {
     /// Reads `len` bytes at `offset` into `buffer`, which is page-aligned and two pages longer, and returns them.
     fn read<'a>(&self, offset: u64, len: usize, buffer: &'a mut [u8]) -> Result<&'a [u8], Error>;
+
+    /// Whether it all seems to be in memory already.
+    fn is_cached(&self) -> bool {
+        false
+    }
 }
 
 /// A file of weights.
@@ -86,6 +91,10 @@ impl Source for ModelFile {
         self.fill(offset - lead as u64, pages, lead + len, self.page_cache.holds(offset as usize, len))
             .map_err(|cause| Error::read(&self.name, cause))?;
         Ok(&pages[lead..lead + len])
+    }
+
+    fn is_cached(&self) -> bool {
+        self.buffered.metadata().is_ok_and(|file| file.len() > 0 && self.page_cache.holds(0, file.len() as usize))
     }
 }
 

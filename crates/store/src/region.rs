@@ -6,7 +6,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use crate::{Error, system};
 
-const HUGE_PAGE: usize = 2 << 20;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 /// A multiple of the page size on every platform.
 pub(crate) const PAGE: usize = 16 << 10;

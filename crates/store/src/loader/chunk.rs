@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrayvec::ArrayVec;
 use rufous_kernels::TILE_ROWS;
 
+use super::pages::fault_in;
 use crate::{Error, Part, Source};
 
 /// Large enough for a disk's full speed, and small enough to be tiled from the processor's cache: half a megabyte of
@@ -79,8 +80,10 @@ impl Chunk {
         let mut target = self.target.0;
         for part in &self.parts {
             let (shape, Range { start, end }) = (part.shape, self.rows.clone());
-            // SAFETY: the part's memory is lent to the loader, and this chunk alone has these rows or columns of it.
-            let memory = |offset: usize, len: usize| unsafe { std::slice::from_raw_parts_mut(target.add(offset), len) };
+            let memory = |offset: usize, len: usize| {
+                // SAFETY: the part's memory is lent to the loader, and this chunk alone has these rows or columns of it.
+                fault_in(unsafe { std::slice::from_raw_parts_mut(target.add(offset), len) })
+            };
             if let Some(columns) = part.stored_columns() {
                 let [offset, len] = [start, end - start].map(|columns| TILE_ROWS * shape.format.row_bytes(columns));
                 let tiles = (0..shape.bytes()).step_by(shape.tile_bytes()).map(|tile| memory(tile + offset, len));

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod chunk;
+mod pages;
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -59,6 +60,8 @@ impl Load {
 struct Queue {
     /// Oldest first.
     loads: Vec<Load>,
+    /// Warming starts no chunk while this many are in flight.
+    warming_depth: usize,
     bytes_read: u64,
     stopping: bool,
 }
@@ -68,7 +71,8 @@ impl Queue {
     /// they have all ended.
     fn next(&mut self) -> Option<&mut Load> {
         let demanded = self.loads.iter().any(|load| load.urgency == Urgency::Demand && !load.has_ended());
-        let startable = |load: &&mut Load| !(load.unstarted.is_empty() || demanded && load.urgency == Urgency::Warm);
+        let busy = demanded || self.loads.iter().map(|load| load.chunks_in_flight).sum::<usize>() >= self.warming_depth;
+        let startable = |load: &&mut Load| !(load.unstarted.is_empty() || busy && load.urgency == Urgency::Warm);
         self.loads.iter_mut().filter(startable).min_by_key(|load| load.urgency)
     }
 
@@ -134,7 +138,11 @@ impl Loader {
     }
 
     pub fn new(sources: Vec<Arc<dyn Source>>, threads: usize, tile_bytes: usize) -> Result<Self, Error> {
-        let queue = Mutex::new(Queue { loads: Vec::with_capacity(MAX_LOADS), bytes_read: 0, stopping: false });
+        // Reading the page cache is all processor time, and warming is not to take every core.
+        let spare_cores = thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
+        let warming_depth = if sources.iter().all(|source| source.is_cached()) { spare_cores } else { threads };
+        let queue =
+            Mutex::new(Queue { loads: Vec::with_capacity(MAX_LOADS), warming_depth, bytes_read: 0, stopping: false });
         let shared = Arc::new(Shared { sources, queue, work_arrived: Condvar::new(), load_ended: Condvar::new() });
         let mut loader = Self { shared, threads: Vec::new() };
         for _ in 0..threads {

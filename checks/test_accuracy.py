@@ -56,6 +56,7 @@ def test_safetensors_match_transformers(rufous: Rufous, family: str) -> None:
     [
         "granite-Q4_K_M",
         "smollm2-Q8_0",
+        pytest.param("smollm2-F32", marks=pytest.mark.formats),
         *(
             pytest.param(f"granite-{name}", marks=pytest.mark.formats)
             for name in models.SINGLE_FORMATS

@@ -59,5 +59,7 @@ pub use options::{Options, default_home};
 pub use perplexity::Perplexity;
 pub use prompt::Prompt;
 pub use rufous_chat::{Conversation, Effort, Format, Message, Role, Tool, ToolCall, ToolChoice};
-pub use rufous_engine::{Canceller, Device, KvFormat, MOST_REQUESTS, Plan, Status, Summary as Usage, Token};
+pub use rufous_engine::{
+    Canceller, Device, Draft, KvFormat, MOST_REQUESTS, Plan, Speculation, Status, Summary as Usage, Token,
+};
 pub use settings::Settings;

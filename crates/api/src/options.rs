@@ -1,7 +1,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use crate::{Device, KvFormat};
+use crate::{Device, Draft, KvFormat};
 
 /// How to open a model. The defaults suit the machine.
 #[derive(Clone, Debug)]
@@ -15,6 +15,8 @@ pub struct Options {
     pub context: Option<usize>,
     pub kv_format: KvFormat,
     pub device: Device,
+    /// Speculative decoding, which never changes an answer.
+    pub draft: Draft,
     /// Jinja source to use instead of the model's own chat template.
     pub chat_template: Option<String>,
     /// A folder on another drive with a copy of the model's files, which shares the reads. Each file is compared with
@@ -35,6 +37,7 @@ impl Default for Options {
             context: None,
             kv_format: KvFormat::default(),
             device: Device::default(),
+            draft: Draft::default(),
             chat_template: None,
             mirror: None,
             home: default_home(),
@@ -45,9 +48,20 @@ impl Default for Options {
 
 impl From<Options> for rufous_engine::Options {
     fn from(options: Options) -> Self {
-        let Options { ram, vram, threads, context, kv_format, device, mirror, home, prefix_cache, chat_template: _ } =
-            options;
-        Self { ram, vram, threads, context, kv_format, device, mirror, home, prefix_cache, reserved: 0 }
+        let Options {
+            ram,
+            vram,
+            threads,
+            context,
+            kv_format,
+            device,
+            draft,
+            mirror,
+            home,
+            prefix_cache,
+            chat_template: _,
+        } = options;
+        Self { ram, vram, threads, context, kv_format, device, draft, mirror, home, prefix_cache, reserved: 0 }
     }
 }
 

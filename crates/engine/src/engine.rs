@@ -12,10 +12,11 @@ use rufous_model::{Decoder, Profile};
 use rufous_store::system;
 
 use crate::disk::Disk;
+use crate::draft::Governor;
 use crate::scheduler::Scheduler;
 use crate::sequence::Sequence;
 use crate::status::SharedStatus;
-use crate::{Canceller, Error, Generation, Options, Plan, Request, Status, device, pressure};
+use crate::{Canceller, Draft, Error, Generation, Options, Plan, Request, Status, device, pressure};
 
 /// How often the hot set is saved between requests, in case the process is killed.
 const SAVE_INTERVAL: Duration = Duration::from_secs(60);
@@ -65,7 +66,8 @@ impl Engine {
         let hot_set = options.home.map(|home| hot_set_path(&home, checkpoint));
         let ((commands, inbox), (watching, watch_ended)) = (flume::unbounded(), flume::bounded(0));
 
-        let (scheduler, warmed) = (Scheduler::new(decoder, backend, disk, status.clone()), Arc::clone(&ready));
+        let (mut scheduler, warmed) = (Scheduler::new(decoder, backend, disk, status.clone()), Arc::clone(&ready));
+        scheduler.governor = (options.draft != Draft::Off).then(Governor::default);
         let stopper = scheduler.stopper.clone();
         let thread = spawn("rufous-engine", move || serve(scheduler, &inbox, hot_set.as_deref(), &warmed))?;
         let (budget, outbox) = (plan.budget, commands.clone());

@@ -4,6 +4,7 @@ mod constraint;
 mod device;
 mod disk;
 mod early;
+mod draft;
 mod engine;
 mod error;
 mod generation;
@@ -21,6 +22,7 @@ mod status;
 mod tuning;
 
 pub use constraint::Constraint;
+pub use draft::{Draft, Speculation};
 pub use engine::Engine;
 pub use error::Error;
 pub use generation::{Canceller, Generation};

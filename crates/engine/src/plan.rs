@@ -8,7 +8,7 @@ use rufous_model::{Backend, Decoder};
 use rufous_store::system::{self, Ceiling};
 
 use crate::sampler::Sampler;
-use crate::{Error, Tuning, pressure};
+use crate::{Draft, Error, Tuning, pressure};
 
 /// Kept free for what the process allocates after the plan is made: code not yet run, requests, text.
 const HEADROOM: u64 = 10 << 20;
@@ -41,6 +41,7 @@ pub struct Options {
     pub context: Option<usize>,
     pub kv_format: KvFormat,
     pub device: Device,
+    pub draft: Draft,
     /// A folder on another drive with a copy of the model's files, to share the reads.
     pub mirror: Option<PathBuf>,
     /// Where Rufous keeps its own caches. With `None` it keeps nothing.

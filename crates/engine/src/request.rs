@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Constraint, Error, Sampling};
+use crate::{Constraint, Error, Sampling, Speculation};
 
 /// One prompt to continue.
 #[derive(Default)]
@@ -67,6 +67,7 @@ pub struct Summary {
     pub prefill_time: Duration,
     /// From the first generated token to the last.
     pub decode_time: Duration,
+    pub speculation: Speculation,
     pub expert_hits: u64,
     pub expert_misses: u64,
     pub bytes_read: u64,

@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use rufous_store::{Statistics, system};
 
+use crate::draft::{Copier, Guess, Source};
 use crate::pool::{Holding, Pool};
 use crate::sampler::{Sampler, log_sum_exp};
 use crate::snapshots::Snapshots;
 use crate::status::SharedStatus;
-use crate::{Canceller, Error, Event, Finish, Generation, Request, Summary, Token, constraint};
+use crate::{Canceller, Error, Event, Finish, Generation, Request, Speculation, Summary, Token, constraint};
 
 /// With more tokens than this to compute, an answer takes its turn like a prompt.
 const MOST_ANSWER_ROWS: usize = 16;
@@ -29,9 +30,13 @@ pub(crate) struct Sequence {
     next_output: usize,
     /// What the constraint has forced, and has yet to be added.
     forced: VecDeque<u32>,
-    /// The rows and output rows that it has in the current batch.
+    /// The rows that it has in the current batch for its tokens, and those of them whose logits have yet to be taken.
     pub rows: usize,
     pub outputs: usize,
+    /// Its further rows there, which have yet to be verified. Those after a wrong one are `None`.
+    pub guesses: VecDeque<Option<u32>>,
+    pub source: Box<dyn Source>,
+    pub speculation: Speculation,
     pub end: Option<Result<Finish, Error>>,
     /// `None` after the last event.
     events: Option<flume::Sender<Event>>,
@@ -61,6 +66,9 @@ impl Sequence {
             forced: VecDeque::new(),
             rows: 0,
             outputs: 0,
+            guesses: VecDeque::new(),
+            source: Box::<Copier>::default(),
+            speculation: Speculation::default(),
             end: None,
             events: Some(events),
             admission: None,
@@ -131,8 +139,49 @@ impl Sequence {
         }
     }
 
+    /// Up to `most` tokens that may come next.
+    pub fn guess(&mut self, most: usize) -> Vec<Guess> {
+        // The last token of an answer is never computed.
+        let most = most.min(self.limit - self.tokens.len() - 1);
+        match self.forced.is_empty() {
+            true => self.source.guess(&self.tokens, most),
+            false => self.forced.iter().take(most).map(|&token| Guess { token, chance: 1.0 }).collect(),
+        }
+    }
+
+    pub fn awaits_logits(&self) -> bool {
+        self.outputs > 0 || !self.guesses.is_empty()
+    }
+
+    /// Takes the logits of its next output row, or else of its next guess.
+    pub fn take_row(&mut self, logits: &mut [f32], sampler: &mut Sampler) {
+        let is_wanted = if self.outputs > 0 {
+            self.outputs -= 1;
+            true
+        } else {
+            // A constraint may already have forced the token after it.
+            self.verify_guess() && self.pending() == 0
+        };
+        if is_wanted && !self.has_ended() {
+            self.take_logits(logits, sampler);
+        }
+    }
+
+    /// Counts its next guess as computed if it is right, and otherwise spoils those that build on it.
+    fn verify_guess(&mut self) -> bool {
+        let guess = self.guesses.pop_front().flatten();
+        let is_right = !self.has_ended() && guess.is_some() && guess.as_ref() == self.tokens.get(self.holding.computed);
+        if !is_right {
+            self.guesses.iter_mut().for_each(|guess| *guess = None);
+        }
+        self.speculation.guessed += 1;
+        self.speculation.accepted += usize::from(is_right);
+        self.holding.computed += usize::from(is_right);
+        is_right
+    }
+
     /// Scores or generates the next token from the logits of the position before it.
-    pub fn take_logits(&mut self, logits: &mut [f32], sampler: &mut Sampler) {
+    fn take_logits(&mut self, logits: &mut [f32], sampler: &mut Sampler) {
         // A NaN in the residual stream reaches every logit.
         if logits[0].is_nan() {
             self.end = Some(Err(Error::NotANumber));
@@ -213,6 +262,7 @@ impl Sequence {
             generated_tokens: self.tokens.len() - self.prompt_len,
             prefill_time: first_token - admitted,
             decode_time: now - first_token,
+            speculation: self.speculation,
             expert_hits: store.hits - before.hits,
             expert_misses: store.misses - before.misses,
             bytes_read: store.bytes_read - before.bytes_read,

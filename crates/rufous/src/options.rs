@@ -5,9 +5,9 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::Args;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use clap::{Args, ValueEnum};
-use rufous_api::{Conversation, Device, Effort, KvFormat, Message, Model, Options, Settings, hub};
+use rufous_api::{Conversation, Device, Draft, Effort, KvFormat, Message, Model, Options, Settings, hub};
 
 use crate::{input, progress};
 
@@ -46,8 +46,8 @@ pub struct ModelOptions {
     #[arg(long, default_value = "auto",
           value_parser = one_of(&[("auto", Device::Auto), ("cpu", Device::Cpu), ("gpu", Device::Gpu)]))]
     device: Device,
-    /// Speculative decoding; there are no drafts yet, so both values turn it off
-    #[arg(long, default_value = "auto")]
+    /// Speculative decoding, which changes speed and never the answer
+    #[arg(long, default_value = "auto", value_parser = parse_draft)]
     draft: Draft,
     /// How attention keys and values are stored
     #[arg(long, value_name = "FORMAT", default_value = "f16",
@@ -64,10 +64,12 @@ pub struct ModelOptions {
     mirror: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Draft {
-    Auto,
-    Off,
+fn parse_draft(text: &str) -> Result<Draft, &'static str> {
+    match text {
+        "auto" => Ok(Draft::Auto),
+        "off" => Ok(Draft::Off),
+        _ => Err("expected auto or off"),
+    }
 }
 
 impl ModelOptions {
@@ -86,6 +88,7 @@ impl ModelOptions {
             context: self.context.map(usize::from),
             kv_format: self.kv_format,
             device: self.device,
+            draft: self.draft.clone(),
             prefix_cache: self.prefix_cache,
             chat_template: self.chat_template.as_deref().map(input::read).transpose()?,
             mirror: self.mirror.clone(),

@@ -3,18 +3,28 @@
 use std::time::Duration;
 
 use indicatif::HumanBytes;
-use rufous_api::{Finish, Summary, Usage};
+use rufous_api::{Finish, Speculation, Summary, Usage};
 use serde_json::Value;
 
 /// The line that follows an answer.
 pub fn closing_line(summary: &Summary) -> String {
     let cached = if summary.cached_tokens > 0 { format!(" ({} cached)", summary.cached_tokens) } else { String::new() };
     format!(
-        "prefill {}{cached} | decode {} | {}",
+        "prefill {}{cached} | decode {}{} | {}",
         tokens_at(computed_tokens(summary), prefill_rate(summary)),
         tokens_at(summary.generated_tokens, decode_rate(summary)),
+        guesses(&summary.speculation),
         Resources::of(summary).describe(),
     )
+}
+
+fn guesses(speculation: &Speculation) -> String {
+    match speculation {
+        Speculation { guessed: 0, .. } => String::new(),
+        Speculation { guessed, accepted, .. } => {
+            format!(" ({accepted} of {guessed} guesses right, saving {:.1} s)", speculation.seconds_saved())
+        }
+    }
 }
 
 pub fn add_to(record: &mut Value, summary: &Summary) {
@@ -31,6 +41,9 @@ pub fn add_to(record: &mut Value, summary: &Summary) {
     record["decode_seconds"] = summary.decode_time.as_secs_f64().into();
     record["prefill_tokens_per_second"] = prefill_rate(summary).into();
     record["decode_tokens_per_second"] = decode_rate(summary).into();
+    record["guessed_tokens"] = summary.speculation.guessed.into();
+    record["accepted_tokens"] = summary.speculation.accepted.into();
+    record["seconds_saved"] = summary.speculation.seconds_saved().into();
     record["expert_hits"] = summary.expert_hits.into();
     record["expert_misses"] = summary.expert_misses.into();
     record["bytes_read"] = summary.bytes_read.into();

@@ -20,13 +20,18 @@ fn is_prompt(sequence: &Sequence) -> bool {
 impl Scheduler {
     pub(super) fn run_batch(&mut self) {
         self.deal_rows();
+        let answer_rows = self.rows_of_answers();
+        answer_rows.inspect(|&rows| self.deal_guesses(rows));
         self.batch.clear();
         for sequence in &mut self.running {
             sequence.count_outputs();
             if sequence.rows > 0 {
-                let (holding, outputs) = (&sequence.holding, sequence.outputs);
-                let tokens = &sequence.tokens[holding.computed..][..sequence.rows];
-                self.batch.push(tokens, holding.computed, &holding.state, &holding.pages, outputs);
+                let (holding, sure) = (&sequence.holding, sequence.holding.computed + sequence.rows);
+                let guesses = sequence.guesses.iter().flatten();
+                let tokens: Vec<u32> = sequence.tokens[holding.computed..sure].iter().chain(guesses).copied().collect();
+                let outputs = sequence.outputs + sequence.guesses.len();
+                self.batch.push(&tokens, holding.computed, &holding.state, &holding.pages, outputs);
+                self.batch.doubt(sure);
             }
         }
         if self.batch.rows() == 0 {
@@ -37,6 +42,7 @@ impl Scheduler {
             && in_batch().any(|sequence| is_prompt(sequence) && sequence.rows < sequence.pending());
         let (started, before) = (Instant::now(), self.pool.backend.profile().store.waited);
 
+        let lengths: Vec<_> = self.running.iter().map(|sequence| sequence.tokens.len()).collect();
         let outcome = match self.forward() {
             Ok(ControlFlow::Continue(())) => self.take_results(),
             unfinished => {
@@ -47,6 +53,9 @@ impl Scheduler {
                 unfinished.and(Err(Error::Stopped))
             }
         };
+        if let (Some(rows), Ok(())) = (answer_rows, &outcome) {
+            self.review_guesses(rows, &lengths, started.elapsed());
+        }
         if let Err(error) = outcome {
             for sequence in self.running.iter_mut().filter(|sequence| sequence.rows > 0 && !sequence.has_ended()) {
                 sequence.end = Some(Err(error.clone()));
@@ -123,12 +132,8 @@ impl Scheduler {
         }
         let mut owner = 0;
         self.decoder.read_logits(&mut *self.pool.backend, self.batch.outputs.len(), |_, logits| {
-            owner += self.running[owner..].iter().take_while(|sequence| sequence.outputs == 0).count();
-            let sequence = &mut self.running[owner];
-            sequence.outputs -= 1;
-            if !sequence.has_ended() {
-                sequence.take_logits(logits, &mut self.sampler);
-            }
+            owner += self.running[owner..].iter().take_while(|sequence| !sequence.awaits_logits()).count();
+            self.running[owner].take_row(logits, &mut self.sampler);
         })?;
         for sequence in self.running.iter_mut().filter(|sequence| sequence.rows > 0 && !sequence.has_ended()) {
             let computed = sequence.holding.computed;

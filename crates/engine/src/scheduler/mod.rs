@@ -2,6 +2,7 @@
 
 mod admission;
 mod batching;
+mod guessing;
 mod pace;
 
 use std::collections::VecDeque;
@@ -12,6 +13,7 @@ use pace::Pace;
 use rufous_model::{Backend, Batch, Decoder};
 
 use crate::disk::Disk;
+use crate::draft::Governor;
 use crate::pool::Pool;
 use crate::sampler::Sampler;
 use crate::sequence::Sequence;
@@ -27,6 +29,8 @@ pub(crate) struct Scheduler {
     sampler: Sampler,
     batch: Batch,
     pace: Pace,
+    /// Without one, nothing is guessed.
+    pub governor: Option<Governor>,
     /// Both oldest first.
     waiting: VecDeque<Sequence>,
     running: Vec<Sequence>,
@@ -43,6 +47,7 @@ impl Scheduler {
             sampler: Sampler::new(decoder.vocabulary()),
             stopper: Canceller::default(),
             pace: Pace::default(),
+            governor: None,
             waiting: VecDeque::new(),
             running: Vec::new(),
             may_admit: false,

@@ -45,6 +45,18 @@ fn forced_tokens_take_one_step_unless_each_is_to_be_scored() {
 }
 
 #[test]
+fn forced_tokens_that_are_to_be_scored_are_verified_as_guesses() {
+    let [plain, guessing] = [None, Some(Governor::default())].map(|governor| {
+        let mut scheduler = Setup::new(RECURRENT).start();
+        scheduler.governor = governor;
+        let generation = scheduler.submit(scripted(Ok(&[0, 1 << (STOP - 32)]), 20));
+        (scheduler.run_until_idle(), outcome(generation).unwrap().0)
+    });
+    assert_eq!((plain.0, guessing.0), (7, 2));
+    assert!(plain.1 == guessing.1);
+}
+
+#[test]
 fn a_constraint_that_fails_or_allows_nothing_fails_only_its_own_request() {
     let mut scheduler = Setup::new(PLAIN).start();
     let requests = [scripted(Err("too complex"), 20), scripted(Ok(&[]), 20), request(text(0, 10), 20)];

@@ -31,6 +31,7 @@ fn check(model: &str, seed: u64) -> [bool; 2] {
     for process in 0..PROCESSES {
         let pages = (process != 1).then(|| random.usize(9..12) + random.usize(..4) * state_pages);
         let (mut scheduler, mut generations) = (setup.clone().pages(pages).start(), Vec::new());
+        scheduler.governor = random.bool().then(Governor::default);
         random.shuffle(&mut cases);
         while generations.len() < cases.len() || !scheduler.is_idle() {
             match random.u8(..200) {

@@ -2,6 +2,7 @@
 
 mod batching;
 mod constraints;
+mod guessing;
 mod identity;
 mod prefixes;
 mod restarts;

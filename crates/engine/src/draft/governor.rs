@@ -1,0 +1,135 @@
+//! Deciding how many guesses a step is worth, from what steps of each size have been taking.
+
+use std::time::Duration;
+
+/// The most rows in a step with guesses. A GPU rounds a longer batch differently.
+pub(crate) const MOST_ROWS: usize = 32;
+
+/// Costs are kept for 1, 2, 4… rows, and interpolated.
+const KNOTS: usize = MOST_ROWS.ilog2() as usize + 1;
+
+/// Until it is measured, a step is taken to cost its rows to this power.
+const USUAL_GROWTH: f64 = 0.65;
+
+/// How far one step moves an estimate, and how far each forgets a cost that might have been bad luck.
+const LEARNING: f64 = 0.2;
+const FORGETTING: f64 = 0.001;
+
+/// Guesses must promise this much more speed, since chances and costs are only estimates.
+const MARGIN: f64 = 1.08;
+
+/// All figures are logarithms of seconds, so that a slower disk or a longer context moves `level` alone.
+pub(crate) struct Governor {
+    level: Option<f64>,
+    growth: [f64; KNOTS],
+}
+
+impl Default for Governor {
+    fn default() -> Self {
+        Self { level: None, growth: std::array::from_fn(usual_growth) }
+    }
+}
+
+fn usual_growth(knot: usize) -> f64 {
+    USUAL_GROWTH * knot as f64 * std::f64::consts::LN_2
+}
+
+/// The two knots around `rows`, with their weights.
+fn knots(rows: usize) -> [(usize, f64); 2] {
+    let place = (rows.min(MOST_ROWS) as f64).log2();
+    let below = (place as usize).min(KNOTS - 2);
+    [(below, (below + 1) as f64 - place), (below + 1, place - below as f64)]
+}
+
+impl Governor {
+    fn growth(&self, rows: usize) -> f64 {
+        knots(rows).iter().map(|&(knot, weight)| weight * self.growth[knot]).sum()
+    }
+
+    /// What a step of `rows` rows is expected to take.
+    pub fn cost(&self, rows: usize) -> Duration {
+        self.level.map_or(Duration::ZERO, |level| Duration::from_secs_f64((level + self.growth(rows)).exp()))
+    }
+
+    /// Hears what a step of answers took, disk and all.
+    pub fn record(&mut self, rows: usize, had_guesses: bool, time: Duration) {
+        let observed = time.as_secs_f64().max(1e-9).ln() - self.growth(rows);
+        let level = self.level.get_or_insert(observed);
+        // One stall must not close the door on guessing.
+        let step = LEARNING * (observed - *level).clamp(-0.7, 0.7);
+        if had_guesses {
+            knots(rows)
+                .into_iter()
+                .skip_while(|&(knot, _)| knot == 0)
+                .for_each(|(knot, weight)| self.growth[knot] += weight * step);
+        } else {
+            *level += step;
+        }
+        for (knot, growth) in self.growth.iter_mut().enumerate() {
+            *growth -= FORGETTING * (*growth - usual_growth(knot)).max(0.0);
+        }
+    }
+
+    /// How many guesses each sequence should make for the most tokens a second, given the chances of each one's guesses,
+    /// in a step that has `rows` rows without them and room for `most_rows`.
+    pub fn choose(&self, chances: &[Vec<f32>], rows: usize, most_rows: usize) -> Vec<usize> {
+        // A guess yields a token if it and all before it are right.
+        let mut yields: Vec<(f64, usize)> = Vec::new();
+        for (sequence, chances) in chances.iter().enumerate() {
+            yields.extend(chances.iter().scan(1.0, |all, &chance| {
+                *all *= f64::from(chance);
+                Some((*all, sequence))
+            }));
+        }
+        yields.sort_by(|a, b| b.0.total_cmp(&a.0));
+        yields.truncate(most_rows.min(MOST_ROWS).saturating_sub(rows));
+
+        let mut tokens = chances.len() as f64;
+        let (mut best_rate, mut best_count) = (MARGIN * tokens / self.growth(rows).exp(), 0);
+        for (count, (gain, _)) in (1..).zip(&yields) {
+            tokens += gain;
+            let rate = tokens / self.growth(rows + count).exp();
+            if rate > best_rate {
+                (best_rate, best_count) = (rate, count);
+            }
+        }
+        let mut counts = vec![0; chances.len()];
+        yields[..best_count].iter().for_each(|&(_, sequence)| counts[sequence] += 1);
+        counts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The guesses that a governor settles on when each has this `chance` and a step takes `milliseconds(rows)`.
+    fn settled(chance: f32, milliseconds: impl Fn(usize) -> u64) -> usize {
+        let mut governor = Governor::default();
+        governor.record(1, false, Duration::from_millis(milliseconds(1)));
+        let step = |_| {
+            let guesses = governor.choose(&[vec![chance; MOST_ROWS]], 1, MOST_ROWS)[0];
+            governor.record(1 + guesses, guesses > 0, Duration::from_millis(milliseconds(1 + guesses)));
+            guesses
+        };
+        let mut late: Vec<_> = (0..300).map(step).skip(200).collect();
+        late.sort_unstable();
+        late[late.len() / 2]
+    }
+
+    #[test]
+    fn guesses_are_as_many_as_pay() {
+        let in_memory = |rows| 7 + 2 * rows as u64;
+        assert!(settled(0.99, in_memory) >= 12);
+        assert!((1..6).contains(&settled(0.8, in_memory)));
+        assert_eq!(settled(0.3, in_memory), 0);
+        // Every row reads its own experts.
+        assert_eq!(settled(0.8, |rows| 100 * rows as u64), 0);
+    }
+
+    #[test]
+    fn rows_go_to_the_likeliest_guesses_of_any_sequence() {
+        let counts = Governor::default().choose(&[vec![0.1; 8], vec![1.0; 8], vec![], vec![1.0; 2]], 4, 13);
+        assert_eq!(counts, [0, 8, 0, 1]);
+    }
+}

@@ -3,8 +3,8 @@
 mod constraint;
 mod device;
 mod disk;
-mod early;
 mod draft;
+mod early;
 mod engine;
 mod error;
 mod generation;

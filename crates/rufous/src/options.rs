@@ -48,7 +48,7 @@ pub struct ModelOptions {
     device: Device,
     /// Speculative decoding, which changes speed and never the answer
     #[arg(long, default_value = "auto", value_parser = parse_draft)]
-    draft: Draft,
+    pub draft: Draft,
     /// How attention keys and values are stored
     #[arg(long, value_name = "FORMAT", default_value = "f16",
           value_parser = one_of(&[("f16", KvFormat::F16), ("int8", KvFormat::Int8), ("f32", KvFormat::F32)]))]

@@ -92,7 +92,7 @@ mod tests {
         let (mut copier, mut tokens) = (Copier::default(), vec![1, 2, 3, 4, 5, 6, 7, 9, 2, 8, 1, 2]);
         assert_eq!(guessed(&mut copier, &tokens, 3), [3, 4, 5]);
         tokens.extend([3, 40]);
-        assert_eq!(guessed(&mut copier, &tokens, 3), []);
+        assert!(guessed(&mut copier, &tokens, 3).is_empty());
         tokens.extend([5, 6]);
         assert_eq!(guessed(&mut copier, &tokens, 2), [7, 9]);
         assert_eq!(guessed(&mut Copier::default(), &[1, 2, 1, 2], 5), [1, 2, 1, 2, 1]);

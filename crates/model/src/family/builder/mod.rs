@@ -61,6 +61,10 @@ pub(super) struct Builder<'a> {
 impl<'a> Builder<'a> {
     pub fn new(checkpoint: &'a Checkpoint, family: &Family, purpose: Purpose) -> Result<Self> {
         let mut settings = Settings::new(checkpoint, family)?;
+        // Only a config stands for a model without tensors.
+        if checkpoint.tensors.is_empty() && !checkpoint.files.is_empty() {
+            return Err(Error::invalid(&checkpoint.path, "not a whole model: it has no tensors"));
+        }
         let paths = if purpose == Purpose::Outline { &[] } else { checkpoint.files.as_slice() };
         let open = |path| match ModelFile::open(path) {
             Ok(file) => Ok(Arc::new(file) as Arc<dyn Source>),

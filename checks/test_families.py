@@ -98,6 +98,7 @@ def as_mlx(name: str, folder: Path) -> Path:
             tensors[f"{stack}.weight"] = tensors.pop(stack).mT.contiguous()
     write_folder(folder, config, tensors)
     insisted_on = {"attention_bias": False, "decoder_sparse_step": 1, "mlp_only_layers": []}
+    insisted_on |= {"moe_layer_freq": 1, "rope_parameters": {"rope_theta": 1e4}}
     model, _ = load_model(folder, strict=False, model_config=insisted_on | config)
     arrays: dict[str, Any] = dict(tree_flatten(model.parameters()))
     mx.save_safetensors(str(folder / "model.safetensors"), arrays)

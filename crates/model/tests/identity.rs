@@ -48,11 +48,16 @@ fn budget(decoder: &Decoder, settings: &Settings, context: usize, share: f64) ->
         + ((footprint.resident_budget() - footprint.least_budget(0)) as f64 * share) as usize
 }
 
-proptest! {
-    #![proptest_config(Config { cases: 3, max_shrink_iters: 0, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+#[test]
+fn logits_are_identical_however_they_are_computed() {
+    for (seed, model) in (0..).zip(MODELS.iter().chain(&["granitemoe.gguf"])) {
+        check_identity(model, RngSeed::Fixed(seed));
+    }
+}
 
-    #[test]
-    fn logits_are_identical_however_they_are_computed(
+fn check_identity(model: &str, rng_seed: RngSeed) {
+    let config = Config { cases: 3, max_shrink_iters: 0, rng_seed, failure_persistence: None, ..Config::default() };
+    proptest!(config, |(
         kv_format in prop::sample::select(&[KvFormat::F16, KvFormat::Int8, KvFormat::F32][..]),
         instruction_set in prop::sample::select(InstructionSet::available().collect::<Vec<_>>()),
         prompts in prop::collection::vec(prop::collection::vec(0..290u32, 1..280), 1..4),
@@ -60,42 +65,40 @@ proptest! {
         share in prop::sample::select(&[0.0, 0.0, 0.01, 0.03, 0.1, 2.0][..]),
         longest_chunk in prop::sample::select(&[3, 20, 300][..]),
         (warm, seed) in any::<(bool, u64)>(),
-    ) {
-        for model in MODELS.iter().chain(&["granitemoe.gguf"]) {
-            let (decoder, _) = erratic(model, seed);
-            let tiling = Tiling { pass_rows, block_bytes: 1 << (8 + pass_rows) };
-            let settings = Settings { instruction_set, tiling, threads, read_depth, kv_format };
-            // The sequences' pages alternate.
-            let sequence = |(index, prompt): (usize, &Vec<u32>)| {
-                Sequence::new(&decoder, kv_format, prompt, |page| page * prompts.len() + index)
-            };
-            let mut sequences: Vec<_> = prompts.iter().enumerate().map(sequence).collect();
-            let pages = (5 + sequences[0].state.len()) * prompts.len();
-            let budget = budget(&decoder, &settings, 64 * pages, share);
-            let mut cpu = Cpu::new(Arc::clone(&decoder), &settings, budget).unwrap();
-            if warm {
-                cpu.start_warming(None);
-            }
-
-            let mut random = fastrand::Rng::with_seed(seed);
-            while sequences.iter().any(|sequence| sequence.remaining() > 0) {
-                let mut room = cpu.row_capacity(pages);
-                let mut chunk = |sequence: &Sequence| {
-                    let count = random.usize(1..=longest_chunk).min(sequence.remaining()).min(room);
-                    room -= count;
-                    count
-                };
-                let counts: Vec<_> = sequences.iter().map(&mut chunk).collect();
-                step(&decoder, &mut cpu, &mut sequences, &counts).unwrap();
-                prop_assert!(cpu.reserved() <= budget);
-                cpu.yield_memory(if random.u8(..8) == 0 { budget } else { 0 });
-            }
-            let plain = Arc::new(common::decoder(model));
-            for sequence in sequences {
-                prop_assert!(sequence.logits == solo(&plain, kv_format, &sequence.tokens), "{}", model);
-            }
+    )| {
+        let (decoder, _) = erratic(model, seed);
+        let tiling = Tiling { pass_rows, block_bytes: 1 << (8 + pass_rows) };
+        let settings = Settings { instruction_set, tiling, threads, read_depth, kv_format };
+        // The sequences' pages alternate.
+        let sequence = |(index, prompt): (usize, &Vec<u32>)| {
+            Sequence::new(&decoder, kv_format, prompt, |page| page * prompts.len() + index)
+        };
+        let mut sequences: Vec<_> = prompts.iter().enumerate().map(sequence).collect();
+        let pages = (5 + sequences[0].state.len()) * prompts.len();
+        let budget = budget(&decoder, &settings, 64 * pages, share);
+        let mut cpu = Cpu::new(Arc::clone(&decoder), &settings, budget).unwrap();
+        if warm {
+            cpu.start_warming(None);
         }
-    }
+
+        let mut random = fastrand::Rng::with_seed(seed);
+        while sequences.iter().any(|sequence| sequence.remaining() > 0) {
+            let mut room = cpu.row_capacity(pages);
+            let mut chunk = |sequence: &Sequence| {
+                let count = random.usize(1..=longest_chunk).min(sequence.remaining()).min(room);
+                room -= count;
+                count
+            };
+            let counts: Vec<_> = sequences.iter().map(&mut chunk).collect();
+            step(&decoder, &mut cpu, &mut sequences, &counts).unwrap();
+            prop_assert!(cpu.reserved() <= budget);
+            cpu.yield_memory(if random.u8(..8) == 0 { budget } else { 0 });
+        }
+        let plain = Arc::new(common::decoder(model));
+        for sequence in sequences {
+            prop_assert!(sequence.logits == solo(&plain, kv_format, &sequence.tokens), "{}", model);
+        }
+    });
 }
 
 #[test]

@@ -43,6 +43,7 @@ fn unimplemented_settings_are_refused_by_name() {
         ("glm_moe_dsa", "indexer_rope_interleave", json!(false)),
         ("glm_moe_dsa.gguf", "expert_gating_func", json!(1)),
         ("gemma4", "hidden_size_per_layer_input", json!(256)),
+        ("gemma4", "rope_scaling", json!({ "type": "linear" })),
         ("gemma4", "num_kv_shared_layers", json!(1)),
         ("gemma4", "use_bidirectional_attention", json!("all")),
         ("gemma4", "per_layer_config", json!({ "2": { "sliding_window": 3 } })),

@@ -41,6 +41,7 @@ fn describe(model: &mut Builder) -> Result<Decoder> {
     settings.only(["attention.shared_kv_layers", "num_kv_shared_layers"], 0)?;
     settings.only_among(["", "hidden_activation"], &["gelu_pytorch_tanh"])?;
     settings.only_among(["", "use_bidirectional_attention"], &["vision"])?;
+    settings.only(["", "rope_scaling"], Value::Null)?;
     let windowed = windowed_layers(model)?;
 
     let mut decoder = model.decoder(|model, layer| {

@@ -25,6 +25,7 @@ const OWNERS: Names = ["attention.indexer.types", "indexer_types"];
 fn describe(model: &mut Builder) -> Result<Decoder> {
     model.settings.only(["", "rope_interleave"], true)?;
     model.settings.only(["", "indexer_rope_interleave"], true)?;
+    // Both are names for what every layer is.
     model.settings.layer_kinds(["", "layer_types"], ["indexed_attention", "deepseek_sparse_attention"])?;
     let chosen = model.settings.count(["attention.indexer.top_k", "index_topk"], MAX_WIDTH)?;
     let heads = model.settings.count(["attention.indexer.head_count", "index_n_heads"], MAX_HEADS)?;

@@ -2,6 +2,7 @@
 
 mod attention;
 mod feed_forward;
+mod neutral;
 mod rope;
 mod settings;
 mod tensors;

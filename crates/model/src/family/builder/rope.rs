@@ -23,7 +23,8 @@ type Scaling = (Vec<f64>, f64);
 impl Builder<'_> {
     /// Where transformers has RoPE's settings. Older configs keep the base outside.
     pub fn rope_section(&self) -> &'static str {
-        if self.settings.has(["", "rope_scaling"]) { "rope_scaling" } else { "rope_parameters" }
+        let is_older = self.settings.has(["", "rope_scaling.rope_type|rope_scaling.type"]);
+        if is_older { "rope_scaling" } else { "rope_parameters" }
     }
 
     /// The model's rope, for the first `width` values of a head.

@@ -2,6 +2,7 @@
 
 use rufous_kernels::Activation;
 use rufous_model::{Attention, Decoder, Error, Experts, FeedForward, Layer, Linear, Mixer, Mlp, Norm, Routing};
+use rufous_store::Expert;
 
 use crate::product::can_unpack;
 
@@ -12,6 +13,11 @@ pub fn check_support(decoder: &Decoder) -> Result<(), Error> {
     let plain_ends = is_plain(&head.norm, [head.output]) && head.cap.is_none() && decoder.ropes.len() == 1;
     if !plain_ends || !decoder.layers.iter().all(|layer| is_supported(decoder, layer)) {
         return unfit("blocks beyond those of Llama, Mixtral and GraniteMoE");
+    }
+    // A layer's kernels are made for its first expert.
+    let shapes = |expert: &Expert| expert.map(|part| part.shape);
+    if decoder.experts.iter().any(|bank| bank.iter().any(|expert| shapes(expert) != shapes(&bank[0]))) {
+        return unfit("a layer whose experts differ in format");
     }
     let parts = decoder.matrices.iter().chain(decoder.experts.iter().flat_map(|bank| &bank[0]));
     let missing = parts.map(|part| part.shape.format).find(|&format| !can_unpack(format));

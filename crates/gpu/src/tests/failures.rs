@@ -15,6 +15,7 @@ fn a_format_without_an_unpacker_is_named() {
     checkpoint.tensors.get_mut("blk.1.ffn_up.weight").unwrap().dtype = Dtype::Format(Format::IQ2_XS);
     let error = check_support(&Model::of(&checkpoint, KvFormat::F16).decoder).unwrap_err();
     assert!(error.to_string().contains("IQ2_XS"), "{error}");
+    assert!(!Format::GATHERED.iter().copied().any(crate::product::can_unpack));
 }
 
 #[test]

@@ -78,10 +78,10 @@ pub fn list(check: Check) -> Result<Vec<CachedModel>, Error> {
 
 /// Adds to one of colibri's containers what [`pull`] has fetched for it.
 pub(crate) fn with_supplement(checkpoint: Checkpoint) -> Result<Checkpoint, Error> {
-    match Environment::read(|_| Ok(())) {
-        Ok(environment) => supplement::apply(&environment, checkpoint),
-        // Without a cache, nothing has been fetched.
-        Err(_) => Ok(checkpoint),
+    // Where there is no place for a cache, nothing has been fetched.
+    match supplement::is_needed(&checkpoint).then(|| Environment::read(|_| Ok(()))) {
+        Some(Ok(environment)) => supplement::apply(&environment, checkpoint),
+        _ => Ok(checkpoint),
     }
 }
 

@@ -91,12 +91,15 @@ pub(super) fn fetch(environment: &Environment, path: &Path, progress: &mut dyn F
     Ok(())
 }
 
-/// Where the supplement of a model belongs, if it needs one.
-fn folder(environment: &Environment, checkpoint: &Checkpoint) -> Result<Option<PathBuf>, Error> {
+pub(super) fn is_needed(checkpoint: &Checkpoint) -> bool {
     let is_whole = checkpoint.has(FIRST_INDEXER) && checkpoint.text.chat_template.is_some();
     let is_colibri = checkpoint.files.first().is_some_and(|first| safetensors::is_colibri_shard(&file::name(first)));
-    let needed = is_colibri && checkpoint.config.architecture == ARCHITECTURE && !is_whole;
-    let Some(norm) = checkpoint.tensors.get(NORM).filter(|_| needed) else { return Ok(None) };
+    is_colibri && checkpoint.config.architecture == ARCHITECTURE && !is_whole
+}
+
+/// Where the supplement of a model belongs, if it needs one.
+fn folder(environment: &Environment, checkpoint: &Checkpoint) -> Result<Option<PathBuf>, Error> {
+    let Some(norm) = checkpoint.tensors.get(NORM).filter(|_| is_needed(checkpoint)) else { return Ok(None) };
     let path = &checkpoint.files[norm.file];
     let mut file = File::open(path).at(path)?;
     let name = file.seek(SeekFrom::Start(norm.offset)).and_then(|_| fingerprint(norm, file)).at(path)?;

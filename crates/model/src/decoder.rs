@@ -178,12 +178,16 @@ impl Decoder {
         self.parts().map(Part::tile_read_bytes).max().unwrap_or(0)
     }
 
-    pub fn loader(&self, threads: usize) -> Result<Loader, Error> {
-        Ok(Loader::new(self.files.clone(), threads, self.largest_tile())?)
+    fn read_threads(&self, depth: usize) -> usize {
+        self.parts().map(|part| part.read_threads(depth)).max().unwrap_or(depth)
     }
 
-    pub fn loader_footprint(&self, threads: usize) -> usize {
-        Loader::footprint(threads, self.largest_tile())
+    pub fn loader(&self, depth: usize) -> Result<Loader, Error> {
+        Ok(Loader::new(self.files.clone(), self.read_threads(depth), self.largest_tile())?)
+    }
+
+    pub fn loader_footprint(&self, depth: usize) -> usize {
+        Loader::footprint(self.read_threads(depth), self.largest_tile())
     }
 
     pub fn read_vectors(&self) -> Result<Vec<Vec<f32>>, Error> {

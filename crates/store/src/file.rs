@@ -88,8 +88,9 @@ impl Source for ModelFile {
     fn read<'a>(&self, offset: u64, len: usize, buffer: &'a mut [u8]) -> Result<&'a [u8], Error> {
         let lead = offset as usize % ALIGNMENT;
         let pages = &mut buffer[..(lead + len).next_multiple_of(ALIGNMENT)];
-        self.fill(offset - lead as u64, pages, lead + len, self.page_cache.holds(offset as usize, len))
-            .map_err(|cause| Error::read(&self.name, cause))?;
+        // Many chunks of a matrix share a page of scales, which is better kept than read for each.
+        let cached = len <= ALIGNMENT || self.page_cache.holds(offset as usize, len);
+        self.fill(offset - lead as u64, pages, lead + len, cached).map_err(|cause| Error::read(&self.name, cause))?;
         Ok(&pages[lead..lead + len])
     }
 

@@ -85,6 +85,11 @@ impl Part {
         TILE_ROWS * self.rows.step * row_bytes
     }
 
+    /// The threads that keep `depth` large reads of such parts under way, when each also waits for reads of scales.
+    pub fn read_threads(&self, depth: usize) -> usize {
+        if matches!(self.stored.encoding, Encoding::Blocks(_)) { depth } else { 2 * depth }
+    }
+
     fn keep(self, choose: impl FnOnce(Lines) -> Lines) -> Self {
         let kept = choose(self.stored_columns().unwrap_or(self.rows));
         let shape = Shape { rows: kept.count, ..self.shape };

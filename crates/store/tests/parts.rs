@@ -143,9 +143,9 @@ fn views_stream_in_several_chunks() {
 
 #[test]
 fn a_gate_and_an_up_matrix_that_alternate_are_read_once() {
-    let views: [(_, fn(Part) -> Part); 2] =
-        [(Encoding::Mxfp4, |part| part), (Encoding::Blocks(Format::BF16), Part::transposed)];
-    for (encoding, view) in views {
+    for encoding in [Encoding::Mxfp4, Encoding::Blocks(Format::BF16)] {
+        // gpt-oss's experts are stored transposed unless they are quantised.
+        let view = |part: Part| if encoding == Encoding::Mxfp4 { part } else { part.transposed() };
         let (whole, disks) = random_matrix(encoding, 1088 + 32);
         let fused = view(whole.rows(0..1088));
         let parts = [fused.alternate_rows(0), fused.alternate_rows(1), view(whole.rows(1088..1120))];

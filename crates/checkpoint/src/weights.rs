@@ -8,6 +8,9 @@ use crate::settings::shortened;
 use crate::storage::{COLIBRI_GROUPS, MLX_GROUPS};
 use crate::{Checkpoint, Dtype, Error, Tensor};
 
+/// Far above any tensor, and low enough that no size derived from it overflows.
+const MAX_WEIGHTS: usize = usize::MAX >> 20;
+
 /// A tensor as one matrix of all its rows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Weights<'a> {
@@ -42,9 +45,6 @@ impl Checkpoint {
     }
 }
 
-/// Far above any tensor, and low enough that no size derived from it overflows.
-const MAX_WEIGHTS: usize = usize::MAX >> 20;
-
 type Named<'a> = (&'a str, &'a Tensor);
 
 /// Works out how one tensor is stored, from the names and sizes of what is there.
@@ -62,20 +62,21 @@ struct Search<'a, 'b> {
 
 impl<'a> Search<'a, '_> {
     fn encoding(&mut self) -> Result<Encoding, Error> {
-        let (name, tensors) = (self.name, &self.checkpoint.tensors);
-        if !tensors.contains_key(name) && self.checkpoint.has(name) {
-            return self.mxfp4();
-        }
-        let codes = self.plane(name)?;
-        let encoding = match codes.1.dtype {
-            Dtype::Format(format) => return self.plain(codes, format),
-            Dtype::U32 => self.mlx(codes)?,
-            Dtype::U8 => self.colibri(codes)?,
-            _ => self.fp8(codes)?,
+        let encoding = if self.checkpoint.has(self.name) && !self.checkpoint.tensors.contains_key(self.name) {
+            self.mxfp4()?
+        } else {
+            let codes = self.plane(self.name)?;
+            match codes.1.dtype {
+                Dtype::Format(format) => self.plain(codes, format)?,
+                Dtype::U32 => self.mlx(codes)?,
+                Dtype::U8 => self.colibri(codes)?,
+                _ => self.fp8(codes)?,
+            }
         };
-        match self.columns.is_multiple_of(RUN) {
+        let block = encoding.format(self.columns).block_weights();
+        match self.columns.is_multiple_of(block) {
             true => Ok(encoding),
-            false => Err(self.unsupported(format!("a width of {}, which is no multiple of {RUN}", self.columns))),
+            false => Err(self.unsupported(format!("a width of {}, which is no multiple of {block}", self.columns))),
         }
     }
 
@@ -84,17 +85,14 @@ impl<'a> Search<'a, '_> {
         if tensor.1.shape != [self.rows * self.columns] {
             self.expect_shape(tensor, &[self.columns])?;
         }
-        match self.columns.is_multiple_of(format.block_weights()) {
-            true => Ok(Encoding::Blocks(format)),
-            false => Err(self.unsupported(format!("{format:?} rows of {}", self.columns))),
-        }
+        Ok(Encoding::Blocks(format))
     }
 
     fn mxfp4(&mut self) -> Result<Encoding, Error> {
         let blocks = self.plane(&format!("{}_blocks", self.name))?;
         let exponents = self.plane(&format!("{}_scales", self.name))?;
         let [blocks, exponents] = [self.bytes(blocks)?, self.bytes(exponents)?];
-        let runs = if self.columns.is_multiple_of(RUN) { self.columns / RUN } else { 0 };
+        let runs = self.columns.div_ceil(RUN);
         self.expect_shape(blocks, &[runs, RUN / 2])?;
         self.expect_shape(exponents, &[runs])?;
         Ok(Encoding::Mxfp4)

@@ -85,4 +85,8 @@ impl Source for Mirrored {
         }
         self.original.read(offset, len, buffer)
     }
+
+    fn is_cached(&self) -> bool {
+        self.original.is_cached()
+    }
 }

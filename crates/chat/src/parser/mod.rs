@@ -57,7 +57,7 @@ enum State {
     },
     Reasoning,
     Text,
-    Call(Call),
+    Call(Box<Call>),
     /// After a call: its closing tags, and then another or text.
     Between,
     /// A second call has begun where only one is allowed.
@@ -263,7 +263,7 @@ impl Parser {
         self.parts.push(Part::Call(call.name.clone()));
         self.has_called = true;
         self.has_arguments = false;
-        self.state = State::Call(call);
+        self.state = State::Call(Box::new(call));
     }
 
     fn add(&mut self, part: Part) {

@@ -36,6 +36,7 @@ pub struct Tokenizer {
     added: HashMap<u32, AddedToken>,
     controls: Controls,
     byte_level: bool,
+    merges_within_words: bool,
     bos: Option<u32>,
     eos: Option<u32>,
     adds_bos: bool,
@@ -130,7 +131,7 @@ impl Tokenizer {
 
     /// Not if a token could span a cut, or if each text gets a space put before it.
     fn can_cut_at_words(&self) -> Result<bool, Error> {
-        Ok(self.byte_level
+        Ok(self.merges_within_words
             && self.added.values().all(|token| pieces::word_start(&token.content).is_none())
             && [self.encode_whole("a\n")?, self.encode_whole("b")?].concat() == self.encode_whole("a\nb")?)
     }

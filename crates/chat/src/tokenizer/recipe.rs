@@ -12,8 +12,8 @@ use tokenizers::normalizers::{NFC, NFKC, Prepend, Replace};
 use tokenizers::pipeline::{Model, Normalizer, NormalizerChain, PieceNormalizer, PostProcessor};
 use tokenizers::vocab::{AddedToken, AddedVocabulary};
 
-use super::Tokenizer;
 use super::controls::{Controls, MARKER};
+use super::{SPACE_MARK, Tokenizer, pieces};
 
 /// Tables are sized by the largest id, so a damaged one must not reach them.
 const ID_LIMIT: u32 = 1 << 22;
@@ -65,6 +65,7 @@ impl Recipe {
 
         let known = |token: &String| bpe.vocab.contains_key(token);
         bpe.merges.retain(|(left, right)| known(left) && known(right) && known(&format!("{left}{right}")));
+        let merges_within_words = byte_level || !bpe.vocab.keys().any(|token| spans_words(token));
         bpe.byte_level = byte_level;
         // A word cache would be allocated later, outside the budget, to save microseconds.
         bpe.cache_capacity = 0;
@@ -86,6 +87,7 @@ impl Recipe {
             added,
             controls,
             byte_level,
+            merges_within_words,
             bos,
             eos: None,
             adds_bos: bos.is_some(),
@@ -98,6 +100,12 @@ impl Recipe {
 pub fn is_control(token: &AddedToken) -> bool {
     let is_tag = token.content.starts_with(['<', '[']) && token.content.ends_with(['>', ']']);
     !token.content.is_empty() && (token.special || is_tag)
+}
+
+/// Whether a token of a SentencePiece-style vocabulary reaches over a place where long text is cut.
+fn spans_words(token: &str) -> bool {
+    let word = token.trim_start_matches(SPACE_MARK);
+    (word.contains(SPACE_MARK) || word.contains('\n')) && pieces::word_start(&word.replace(SPACE_MARK, " ")).is_some()
 }
 
 /// Has the library interpret these two steps, by loading them around a vocabulary of one token.

@@ -126,6 +126,10 @@ fn each_kind_of_file_gives_the_tokens_of_its_own_library() {
 
         let tokenizer = Tokenizer::new(&Checkpoint::open(folder.path()).unwrap().text).unwrap();
         assert_eq!(tokenizer.adds_leading_space(), matches!(&*name, "mixtral" | "phi"), "{name}");
+        if !tokenizer.adds_leading_space() {
+            let encode = |text: &str| tokenizer.encode_raw(text).unwrap();
+            assert_eq!(encode(&" the birds".repeat(2000)), encode(" the birds").repeat(2000), "{name}");
+        }
         for (text, tokens) in expected["tokens"].as_object().unwrap() {
             let encoded = tokenizer.encode_raw(text).unwrap();
             assert_eq!(serde_json::json!(encoded), *tokens, "{name}: {text:?}");

@@ -5,7 +5,8 @@
 ///
 /// It hears only of tokens that are final, so nothing has to be undone, even when drafts are verified.
 pub trait Constraint: Send {
-    /// The tokens that may come next: bit `id % 32` of word `id / 32`. Ids beyond the last word may not. `None` allows all.
+    /// The tokens that may come next: bit `id % 32` of word `id / 32`. Ids beyond the last word may not.
+    /// `None` allows all.
     fn mask(&mut self) -> Result<Option<&[u32]>, String>;
 
     /// Hears of each token of the answer, sampled or forced, but not of the stop token.

@@ -1,5 +1,5 @@
-//! Where in a prompt to take snapshots of recurrent and window state. A later prompt can resume only at one, and a batch
-//! has to end there.
+//! Where in a prompt to take snapshots of recurrent and window state. A later prompt can resume only at one, and a
+//! batch has to end there.
 
 use rufous_kernels::PAGE_TOKENS;
 

@@ -172,7 +172,7 @@ impl Disk {
         record.checked_page(id.key, index).ok_or_else(|| io::Error::other("it is damaged"))
     }
 
-    /// Starts writing the page that `fill` gives, once the last is written. Returns false if the file is to be given up.
+    /// Starts writing the page that `fill` gives, once the last is written. Returns false to give the file up.
     pub fn write<E>(&mut self, piece: Piece, tokens: &[u32], fill: impl FnOnce(&mut [u8]) -> Result<(), E>) -> bool {
         self.wait();
         let goes_on = piece.index == 0 || self.is_working;

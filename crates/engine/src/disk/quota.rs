@@ -11,7 +11,7 @@ use crate::status::SharedStatus;
 /// A smaller file counts as this large, which bounds their number.
 const LEAST_FILE_BYTES: u64 = 256 << 10;
 
-/// Eviction frees one part in this many of the size. After as much is written, other processes' files are counted again.
+/// Eviction frees one part in this many of the size. After as much is written, all files are counted again.
 const SLACK: u64 = 16;
 
 /// The most files in memory at once, however large the cache.

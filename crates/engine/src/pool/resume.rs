@@ -36,7 +36,7 @@ impl Pool {
         tokens.div_ceil(PAGE_TOKENS) + self.backend.state_pages() - hit.whole.iter().filter(is_held).count()
     }
 
-    /// Fills the empty `holding` with the pages of `hit`, and with state. What it [needs](Self::needs) must be available.
+    /// Fills the empty `holding` with the pages of `hit`, and with state. The pages it needs must be available.
     pub fn resume(&mut self, hit: &Hit, holding: &mut Holding) -> Result<(), Error> {
         // Held first, so that making room for one page cannot evict another.
         for source in hit.whole.iter().chain(&hit.ending) {

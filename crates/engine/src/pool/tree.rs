@@ -50,8 +50,8 @@ impl Tree {
         self.nodes.remove(&id).iter().flat_map(|node| &node.pages).for_each(|&page| pages.release(page, User::Cache));
     }
 
-    /// Adds what is new of `tokens`, which are computed in `list`, and counts this as a use of them and of the snapshots
-    /// along them. Returns all those nodes.
+    /// Adds what is new of `tokens`, which are computed in `list`, and counts this as a use of them and of the
+    /// snapshots along them. Returns all those nodes.
     pub fn remember(&mut self, tokens: &[u32], prompt_len: usize, list: &[u32], pages: &mut Pages) -> Vec<Id> {
         let (mut path, mut snapshots, mut end) = (Vec::new(), Vec::new(), 0);
         for ((id, tokens), &page) in chain(self.root, tokens).zip(list) {

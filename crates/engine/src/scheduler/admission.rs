@@ -111,7 +111,8 @@ fn has_resumed(sequence: &mut Sequence, pool: &mut Pool) {
     sequence.share(true, pool);
 }
 
-/// Whether a running sequence is on its way through tokens that `sequence` starts with. That one then stops where they part.
+/// Whether a running sequence is on its way through tokens that `sequence` starts with. That one is then asked for a
+/// snapshot where they part.
 fn follows_another(sequence: &Sequence, running: &mut [Sequence]) -> bool {
     running.iter_mut().filter(|leader| !leader.has_ended()).any(|leader| {
         let (shared, holding) =

@@ -1,6 +1,5 @@
 //! Generates a synthetic checkpoint and measures the GPU back end on it. `bench/gpu/run` takes every step in turn.
 
-mod checkpoint;
 mod passes;
 mod rows;
 
@@ -8,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use generator::{Model, Specification};
 use rufous_checkpoint::Checkpoint;
 use rufous_gpu::Device;
 use rufous_gpu::limits::Limits;
@@ -22,11 +22,15 @@ fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let threads = std::thread::available_parallelism()?.get();
     match *arguments.iter().map(String::as_str).collect::<Vec<_>>() {
-        ["generate", path] => Ok(checkpoint::generate(path.as_ref(), checkpoint::LAYERS, threads)?),
-        ["generate", path, layers] => Ok(checkpoint::generate(path.as_ref(), layers.parse()?, threads)?),
+        ["generate", path] => generate(path.as_ref(), Model::Granite.layers()),
+        ["generate", path, layers] => generate(path.as_ref(), layers.parse()?),
         [step, path] => measure(step, path.as_ref(), threads),
         _ => bail!(USAGE),
     }
+}
+
+fn generate(path: &Path, layers: usize) -> Result<()> {
+    Specification { model: Model::Granite, layers, changes: Vec::new() }.generate(path).map(drop)
 }
 
 fn measure(step: &str, path: &Path, threads: usize) -> Result<()> {

@@ -24,6 +24,8 @@ pub enum Error {
     #[error(transparent)]
     Text(rufous_chat::Error),
     #[error(transparent)]
+    Convert(#[from] rufous_convert::Error),
+    #[error(transparent)]
     Engine(rufous_engine::Error),
 }
 

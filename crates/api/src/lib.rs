@@ -40,6 +40,7 @@
 //! A model can be shared between threads. Answers that overlap are computed together, and a prompt that begins like
 //! a recent one is computed only from where they differ. Warnings go to the `tracing` crate.
 
+pub mod convert;
 mod error;
 mod event;
 mod generation;
@@ -48,6 +49,7 @@ pub mod measure;
 mod model;
 mod options;
 mod perplexity;
+pub mod plan;
 mod prompt;
 mod settings;
 

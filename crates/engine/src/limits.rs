@@ -1,5 +1,6 @@
 //! What the machine can do at best, and what a token needs of it at least.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rufous_checkpoint::Checkpoint;
@@ -45,9 +46,14 @@ fn peak_rate(mut work: impl FnMut() -> u64) -> f64 {
 
 impl Limits {
     pub fn measure(checkpoint: &Checkpoint, options: &Options) -> Result<Self, Error> {
+        Self::with_disk(Some(checkpoint.largest_file()), options)
+    }
+
+    /// The disk is that of `file`. Without one, it is no limit.
+    pub(crate) fn with_disk(file: Option<&Path>, options: &Options) -> Result<Self, Error> {
         let settings = options.settings()?;
         let (mut kernels, memory) = (settings.kernels()?, test_weights(options, settings.threads)?);
-        let disk = || disk_speed(checkpoint.largest_file(), settings.read_depth, DISK_TIME);
+        let disk = || file.map_or(Ok(f64::INFINITY), |file| disk_speed(file, settings.read_depth, DISK_TIME));
         Ok(Self {
             instruction_set: settings.instruction_set.name(),
             threads: settings.threads,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rufous_kernels::{InstructionSet, KvFormat, PAGE_TOKENS};
 use rufous_model::cpu::Settings;
-use rufous_model::{Backend, Decoder};
+use rufous_model::{Backend, Decoder, Paging};
 use rufous_store::system::{self, Ceiling};
 
 use crate::sampler::Sampler;
@@ -96,7 +96,9 @@ impl Options {
 
 /// What the budget leaves to a back end.
 pub(crate) struct Room {
-    budget: u64,
+    pub budget: u64,
+    /// What the rest of the process holds, and will.
+    outside: u64,
     pub for_backend: usize,
     /// The context that it must hold, and the longest of any use.
     pub least_context: usize,
@@ -106,23 +108,41 @@ pub(crate) struct Room {
 impl Room {
     /// Fails unless there is room for `least(context)` bytes.
     pub fn find(decoder: &Decoder, options: &Options, least: impl FnOnce(usize) -> usize) -> Result<Self, Error> {
-        let context = options.context.unwrap_or(LEAST_CONTEXT.min(decoder.context));
-        system::trim_heap();
-        let (least, held) = (least(context) as u64, system::process_memory());
-        let budget = options.budget();
-        let outside = held + options.reserved + HEADROOM + Sampler::bytes(decoder.vocabulary()) as u64;
-        if budget < outside + least {
-            return Err(Error::BudgetTooSmall { budget, least: outside + least + VARIATION, context });
+        let room = Self::new(decoder, options, options.budget(), 0);
+        let (least, context) = (least(room.least_context), room.least_context);
+        if room.for_backend < least {
+            return Err(Error::BudgetTooSmall { budget: room.budget, least: room.budget_for(least), context });
         }
-        let most_context = options.context.unwrap_or(decoder.context);
-        Ok(Self { budget, for_backend: (budget - outside) as usize, least_context: context, most_context })
+        Ok(room)
+    }
+
+    /// What is left of `budget` once this process has grown by `to_come` bytes.
+    pub fn new(decoder: &Decoder, options: &Options, budget: u64, to_come: u64) -> Self {
+        system::trim_heap();
+        // The prefix cache moves pages through a buffer of its own.
+        let buffers = Sampler::bytes(decoder.vocabulary()) + Paging::new(decoder, options.kv_format).page_bytes;
+        let outside = system::process_memory() + to_come + options.reserved + HEADROOM + buffers as u64;
+        Self {
+            budget,
+            outside,
+            for_backend: budget.saturating_sub(outside) as usize,
+            least_context: options.context.unwrap_or(LEAST_CONTEXT.min(decoder.context)),
+            most_context: options.context.unwrap_or(decoder.context),
+        }
+    }
+
+    /// The budget to suggest for a back end that needs `bytes`.
+    pub fn budget_for(&self, bytes: usize) -> u64 {
+        self.outside + bytes as u64 + VARIATION
+    }
+
+    /// The context, given the pages that a back end has for tokens.
+    pub fn context(&self, pages: usize) -> usize {
+        self.most_context.min(pages.saturating_mul(PAGE_TOKENS)).max(self.least_context)
     }
 
     pub fn plan(&self, settings: &Settings, backend: &dyn Backend, gpu: Option<String>) -> Plan {
-        let context = self
-            .most_context
-            .min((backend.page_capacity() - backend.state_pages()) * PAGE_TOKENS)
-            .max(self.least_context);
+        let context = self.context(backend.page_capacity() - backend.state_pages());
         Plan { budget: self.budget, context, threads: settings.threads, resident: backend.holds_everything(), gpu }
     }
 }

@@ -81,7 +81,12 @@ impl ModelOptions {
 
     /// Where the model is, after downloading it if need be, and how to run it.
     pub fn resolve(&self) -> Result<(PathBuf, Options)> {
-        let options = Options {
+        let options = self.options()?;
+        Ok((progress::download(|report| hub::resolve(&self.model, report))?, options))
+    }
+
+    pub fn options(&self) -> Result<Options> {
+        Ok(Options {
             ram: self.ram,
             vram: self.vram,
             threads: self.threads.map(usize::from),
@@ -93,8 +98,7 @@ impl ModelOptions {
             chat_template: self.chat_template.as_deref().map(input::read).transpose()?,
             mirror: self.mirror.clone(),
             ..Options::default()
-        };
-        Ok((progress::download(|report| hub::resolve(&self.model, report))?, options))
+        })
     }
 }
 
@@ -169,9 +173,13 @@ impl GenerationOptions {
 }
 
 /// Parses a library enum, which cannot derive `ValueEnum`.
-fn one_of<T: Copy + Send + Sync>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
+pub fn one_of<T: Copy + Send + Sync>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(choices.iter().map(|(name, _)| *name)).try_map(|given| {
-        choices.iter().find(|(name, _)| *name == given).map(|(_, choice)| *choice).ok_or("not one of the choices")
+        choices
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(&given))
+            .map(|(_, choice)| *choice)
+            .ok_or("not one of the choices")
     })
 }
 

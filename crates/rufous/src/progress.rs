@@ -24,6 +24,10 @@ impl Progress {
         Self::new(&format!("{{pos}}/{{len}} {unit}"))
     }
 
+    pub fn bytes() -> Self {
+        Self::new("{bytes}/{total_bytes}, {bytes_per_sec}")
+    }
+
     fn new(amounts: &str) -> Self {
         let style = ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {amounts}, {{eta}} left"));
         let bar = ProgressBar::hidden().with_style(style.expect("the template is fixed"));
@@ -58,6 +62,6 @@ impl Drop for Progress {
 
 /// Runs a hub call, showing its download if it makes one.
 pub fn download<T>(fetch: impl FnOnce(&mut dyn FnMut(hub::Progress)) -> T) -> T {
-    let mut progress = Progress::new("{bytes}/{total_bytes}, {bytes_per_sec}");
+    let mut progress = Progress::bytes();
     fetch(&mut |report| progress.set(&format!("Downloading {}", report.file), report.done, report.total))
 }

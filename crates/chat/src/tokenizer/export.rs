@@ -18,7 +18,7 @@ const BYTE: i32 = 6;
 
 /// One name that llama.cpp knows for each way of splitting. Its others differ only in defaults.
 const SPLITTINGS: [&str; 10] =
-    ["olmo", "smollm", "dbrx", "llama-bpe", "qwen2", "qwen35", "gpt-4o", "tekken", "kimi-k2", "deepseek-v3"];
+    ["gpt-2", "smollm", "dbrx", "llama-bpe", "qwen2", "qwen35", "gpt-4o", "tekken", "kimi-k2", "deepseek-v3"];
 
 /// The same text settings with a vocabulary of `rows` tokens, and special tokens named by id.
 pub fn text_for_gguf(text: &Text, rows: usize) -> std::result::Result<Text, Error> {

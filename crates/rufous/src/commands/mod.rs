@@ -2,9 +2,11 @@
 
 mod bench;
 mod chat;
+mod convert;
 mod launch;
 mod list;
 mod perplexity;
+mod plan;
 mod pull;
 mod run;
 mod serve;
@@ -24,6 +26,10 @@ pub enum Command {
     Pull(pull::Pull),
     /// Show the downloaded models
     List(list::List),
+    /// Say whether a model will run here, and how fast, without downloading or loading it
+    Plan(plan::Plan),
+    /// Quantise safetensors to a GGUF
+    Convert(convert::Convert),
     /// Measure how well the model predicts a text, as llama-perplexity does
     Perplexity(perplexity::Perplexity),
     /// Measure this machine's limits, the model's speed, and where its time goes
@@ -41,6 +47,8 @@ impl Command {
             Self::Launch(command) => command.execute(),
             Self::Pull(command) => command.execute(),
             Self::List(command) => command.execute(),
+            Self::Plan(command) => command.execute(),
+            Self::Convert(command) => command.execute(),
             Self::Perplexity(command) => command.execute(),
             Self::Bench(command) => command.execute(),
             Self::Tune(command) => command.execute(),

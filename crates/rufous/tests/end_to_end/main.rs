@@ -2,11 +2,13 @@
 
 mod apis;
 mod chat;
+mod convert;
 mod errors;
 mod http;
 mod launch;
 mod mirror;
 mod perplexity;
+mod plan;
 mod prefix_cache;
 mod run;
 mod sandbox;

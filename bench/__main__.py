@@ -6,10 +6,10 @@ from fnmatch import filter as matching
 from pathlib import Path
 from statistics import median
 
-from bench import models, peer, report
+from bench import models, peer, report, synthetic
 from bench.cache import note
 from bench.engines import Engine, LlamaCpp, Rufous, build_rufous
-from bench.limits import limit
+from bench.limits import disk_bytes_needed, limit
 from bench.measure import Run, measure
 from bench.rows import DEFAULT_ROWS, ROWS, Row
 from bench.server import ServerError
@@ -39,6 +39,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def compare(row: Row, engines: list[Engine], rounds: int) -> report.Result:
+    if row.model in synthetic.CONTAINERS:
+        engines = [engine for engine in engines if isinstance(engine, Rufous)]
     runs: dict[str, list[Run]] = {engine.name: [] for engine in engines}
     # Engines take turns, so that the machine's drift falls on both.
     for _ in range(rounds):
@@ -55,7 +57,7 @@ def compare(row: Row, engines: list[Engine], rounds: int) -> report.Result:
 
     for engine in engines:
         if isinstance(engine, Rufous):
-            read = median(run.disk_bytes_per_token for run in runs[engine.name])
+            read = median(disk_bytes_needed(engine.binary, row, run) for run in runs[engine.name])
             return report.Result(row, runs, limit(engine.binary, row, read))
     return report.Result(row, runs, None)
 

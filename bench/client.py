@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -10,6 +10,7 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import Any
 
 TIMEOUT_SECONDS = 900
+GREEDY = {"temperature": 0}
 
 
 class RequestError(Exception):
@@ -61,13 +62,17 @@ def complete(port: int, **body: object) -> Any:
 
 
 def time_completion(
-    port: int, prompt: list[int], tokens: int, at_first_event: Callable[[], None] = lambda: None
+    port: int,
+    prompt: list[int],
+    tokens: int,
+    at_first_event: Callable[[], None] = lambda: None,
+    sampling: Mapping[str, float] = GREEDY,
 ) -> Timing:
-    """Streams exactly `tokens` greedy tokens after a prompt that must not be cached."""
+    """Streams exactly `tokens` tokens after a prompt that must not be cached."""
     body = {
         "prompt": prompt,
         "max_tokens": tokens,
-        "temperature": 0,
+        **sampling,
         "ignore_eos": True,
         "stream": True,
         "stream_options": {"include_usage": True},

@@ -5,8 +5,10 @@ import subprocess
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from bench import models
+from bench.measure import Run
 from bench.rows import Row, Work
 
 FLOAT_FORMATS = ("F16", "F32")
@@ -19,16 +21,28 @@ class Limit:
 
 
 @cache
-def _probe(rufous: Path, model: str) -> dict[str, dict[str, float]]:
-    command = [str(rufous), "bench", "--json", "--machine-only", "-m", str(models.gguf(model))]
-    return dict(json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
+def _ask(rufous: Path, *arguments: str) -> Any:
+    command = [str(rufous), *arguments, "--json"]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def disk_bytes_needed(rufous: Path, row: Row, run: Run) -> float:
+    """What a token would read if the cache had all of the cap that the model can spare.
+
+    Without the run's routing it is what Rufous did read, which a better cache would lower.
+    """
+    if not run.routing:
+        return run.disk_bytes_per_token
+    options = [f"--model={models.gguf(row.model)}", f"--ram={row.cap}", f"--context={row.context}"]
+    plan = _ask(rufous, "plan", "--sizes-only", *options)
+    spare = plan["budget"] - plan["dense_bytes"] - plan["context_bytes"]
+    return run.routing.missed_bytes(spare, row.output_tokens - 1)
 
 
 def limit(rufous: Path, row: Row, disk_bytes_per_token: float) -> Limit | None:
-    """The disk's limit is for the bytes Rufous did read: a better cache would raise it."""
     if row.work is Work.FIRST_TOKEN:
         return None
-    probe = _probe(rufous, row.model)
+    probe = _ask(rufous, "bench", "--machine-only", f"--model={models.gguf(row.model)}")
     machine, model = probe["machine"], probe["model"]
 
     limits = []
@@ -43,5 +57,6 @@ def limit(rufous: Path, row: Row, disk_bytes_per_token: float) -> Limit | None:
         limits.append(Limit(peak / model["macs_per_token"], f"{kind}, {peak / 1e9:.0f} GMAC/s"))
     if row.cap and disk_bytes_per_token:
         rate = machine["disk_bytes_per_second"]
-        limits.append(Limit(rate / disk_bytes_per_token, f"disk, {rate / 1e9:.2f} GB/s"))
+        resource = f"disk, {disk_bytes_per_token / 1e6:.0f} MB at {rate / 1e9:.2f} GB/s"
+        limits.append(Limit(rate / disk_bytes_per_token, resource))
     return min(limits, key=lambda limit: limit.tokens_per_second)

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import client, models, prompts
+from bench import client, models, prompts, synthetic
 from bench.engines import Engine
+from bench.replay import Routing
 from bench.rows import Row, Work
 from bench.server import capped, launch, serving
 
@@ -15,6 +16,8 @@ class Run:
     """Tokens a second, or milliseconds to the first token."""
     text: str
     disk_bytes_per_token: float = 0
+    routing: Routing | None = None
+    """Of a synthetic model under a cap, if the engine logs it."""
 
 
 def read_into_page_cache(model: Path) -> None:
@@ -31,21 +34,26 @@ def measure(row: Row, engine: Engine) -> Run:
     if row.work is Work.FIRST_TOKEN:
         return _first_token(command, prompt)
 
+    is_synthetic = row.model in synthetic.NAMES
+    sampling = synthetic.SAMPLING if is_synthetic else client.GREEDY
+    if is_synthetic and row.cap:
+        command = ["env", "RUFOUS_LOG=trace", *command]
     with serving(command, capped(row.cap, model) if row.cap else None) as server:
         if not row.cap:
             client.time_completion(server.port, prompts.warm_up(family), 8)
         reads = [server.bytes_read()]
         timing = client.time_completion(
-            server.port, prompt, row.output_tokens, lambda: reads.append(server.bytes_read())
+            server.port, prompt, row.output_tokens, lambda: reads.append(server.bytes_read()), sampling
         )
         reads.append(server.bytes_read())
+        routing = Routing.parse(server.log.read_text(errors="replace"))
 
     if row.work is Work.PREFILL:
         tokens, seconds, read = len(prompt), timing.first_token - timing.sent, reads[1] - reads[0]
     else:
         tokens = row.output_tokens - 1
         seconds, read = timing.last_token - timing.first_token, reads[2] - reads[1]
-    return Run(tokens / seconds, timing.text, read / tokens)
+    return Run(tokens / seconds, timing.text, read / tokens, routing)
 
 
 def _first_token(command: list[str], prompt: list[int]) -> Run:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from bench import corpus, peer
+from bench import corpus, peer, synthetic
 from bench.cache import cached, run
 from bench.repeat import repeat_layers
 from bench.widen import widen
@@ -36,11 +36,13 @@ def safetensors(family: str) -> Path:
 
 
 def family_of(name: str) -> str:
-    return "granite" if name.startswith("wide") else name.split("-")[0]
+    return "granite" if name.startswith(("wide", "synthetic")) else name.split("-")[0]
 
 
 def gguf(name: str) -> Path:
-    """`FAMILY-FORMAT`, such as granite-Q4_K_M, or `wideFACTOR`, such as wide8."""
+    """`FAMILY-FORMAT`, such as granite-Q4_K_M; `wideFACTOR`, such as wide8; or a synthetic one."""
+    if name in synthetic.NAMES:
+        return synthetic.weights(name)
     return cached(f"models/{name}.gguf", lambda target: _make(name, target))
 
 

@@ -59,6 +59,9 @@ DEFAULT_ROWS = [
 ROWS = [
     *DEFAULT_ROWS,
     *decode_and_prefill("smollm2-bf16", "smollm2-BF16"),
+    *decode_and_prefill("qwen3.6", "synthetic-qwen3.6-8-layers"),
+    Row("qwen3.6-capped-decode", "synthetic-qwen3.6", Work.DECODE, 48, 128, "8G", IN_PLACE),
+    Row("glm-5.2-capped-decode", "synthetic-glm-5.2-30GB", Work.DECODE, 48, 128, "8G"),
     *(
         row
         for name in SINGLE_FORMATS

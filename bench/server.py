@@ -27,6 +27,7 @@ class Server:
     started: float
     process: subprocess.Popen[bytes]
     pid_file: Path
+    log: Path
 
     def once_ready[T](self, request: Callable[[int], T]) -> T:
         """Repeats a request, given the port, until the server is ready to answer it."""
@@ -79,7 +80,7 @@ def launch(command: list[str], wrapper: list[str] | None = None) -> Iterator[Ser
                 stdout=output,
                 stderr=output,
             )
-        server = Server(port, started, process, pid_file)
+        server = Server(port, started, process, pid_file, log)
         try:
             yield server
         except (OSError, client.RequestError) as error:

@@ -27,7 +27,11 @@ impl Model {
         let early = Engine::open_early(&checkpoint, &engine_options);
         // Otherwise the engine budgets the memory that is left, so the text side is built, and its sources freed, first.
         let text = std::mem::take(&mut checkpoint.text);
-        let tokenizer = Arc::new(Tokenizer::new(&text)?);
+        let tokenizer = Arc::new(Tokenizer::new(&text).or_else(|error| {
+            // An unknown architecture often has an unknown tokenizer too, and is the better thing to hear of.
+            rufous_engine::check_supported(&checkpoint)?;
+            Err(Error::from(error))
+        })?);
         let chat = match &options.chat_template {
             Some(template) => Some(Ok(Chat::new(template, tokenizer.clone())?)),
             None => text.chat_template.as_deref().map(|template| Chat::new(template, tokenizer.clone())),

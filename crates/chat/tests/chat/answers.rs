@@ -206,3 +206,11 @@ fn stop_strings_end_only_the_text() {
     let message = stopped("y =", &["Say y", QWEN3.calls, "y"]);
     assert_eq!((&*message.content, calls_of(&message)), ("Say yy", QWEN3.expected_calls()));
 }
+
+#[test]
+fn mistral_lists_its_calls_with_ids() {
+    let calls =
+        r#"[TOOL_CALLS][{"name": "now", "arguments": {}, "id": "a1b2c3d4e"}, {"name": "now", "arguments": {}}]"#;
+    let message = answer(&Family { controls: "</s> [TOOL_CALLS]", calls, ..GRANITE }, calls);
+    assert_eq!((calls_of(&message), &*message.content), (json!([["now", {}], ["now", {}]]), ""));
+}

@@ -36,7 +36,9 @@ fn describe(model: &mut Builder) -> Result<Decoder> {
     // Up to `chosen` tokens, an indexer chooses them all.
     let is_indexed = model.is_only_config() || model.shape_in_any_layer(QUERY).is_some();
     if !is_indexed {
-        model.limit_context(chosen, "this checkpoint lacks the weights of the indexer, which longer ones need");
+        let reason = "this checkpoint lacks the weights of the indexer, which longer ones need; \
+            for colibri's container, `rufous pull` fetches them";
+        model.limit_context(chosen, reason);
     }
     deepseek::describe(model, |model, layer| {
         if is_indexed && owners[layer] {

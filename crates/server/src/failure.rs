@@ -45,12 +45,17 @@ impl Failure {
             status if status.is_server_error() => "server_error",
             _ => "invalid_request_error",
         };
-        json!({ "error": { "message": self.message, "type": kind, "param": self.param, "code": self.code } })
+        json!({ "error": { "message": self.openai_message(), "type": kind, "param": self.param, "code": self.code } })
     }
 
     /// The `error` of a failed response, in the Responses API.
     pub fn for_response(&self) -> Value {
-        json!({ "code": self.code.unwrap_or("server_error"), "message": self.message })
+        json!({ "code": self.code.unwrap_or("server_error"), "message": self.openai_message() })
+    }
+
+    /// Some of OpenAI's clients know an overflow only by OpenAI's words for it.
+    fn openai_message(&self) -> String {
+        self.message.clone() + if self.is_overflow() { "; it exceeds the context window" } else { "" }
     }
 
     pub fn for_anthropic(&self) -> Value {

@@ -122,17 +122,18 @@ fn overflow_takes_the_form_that_each_client_acts_on() {
     let count =
         server.post("/v1/messages/count_tokens", &json!({ "messages": messages })).json()["input_tokens"].take();
     let message = format!("prompt is too long: {count} tokens > 64 maximum");
+    let for_openai = json!(format!("{message}; it exceeds the context window"));
     for stream in [false, true] {
         let request = request(json!(messages), stream);
         let error = json!({ "type": "error", "error": { "type": "invalid_request_error", "message": message } });
         assert_eq!(server.post(MESSAGES, &request).error(400), error);
         let error = server.post(CHAT, &request).error(400)["error"].take();
-        assert_eq!((&error["code"], &error["message"]), (&json!("context_length_exceeded"), &json!(message)));
+        assert_eq!((&error["code"], &error["message"]), (&json!("context_length_exceeded"), &for_openai));
     }
     server.post(RESPONSES, &request(json!(messages), false)).assert_error(400, "context_length_exceeded");
     let last = server.post(RESPONSES, &request(json!(messages), true)).frames().pop().unwrap();
     assert_eq!(last["type"], "response.failed");
-    assert_eq!(last["response"]["error"], json!({ "code": "context_length_exceeded", "message": message }));
+    assert_eq!(last["response"]["error"], json!({ "code": "context_length_exceeded", "message": for_openai }));
 
     let mut greedy = request(json!([said("user", "hi")]), false);
     greedy["max_tokens"] = json!(32_000);

@@ -107,6 +107,7 @@ fn summary(finish: Finish) -> Summary {
         expert_misses: 0,
         bytes_read: 0,
         peak_memory: 0,
+        speculation: Default::default(),
     };
     Summary { finish, stop_string: None, reasoning_tokens: 3, usage }
 }

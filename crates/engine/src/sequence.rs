@@ -274,8 +274,10 @@ impl Sequence {
     }
 
     fn send(&self, event: Event) {
-        // A caller that has gone has also cancelled.
-        let _ = self.events.as_ref().map(|events| events.send(event));
+        if let Some(events) = &self.events {
+            // A caller that has gone has also cancelled.
+            let _ = events.send(event);
+        }
     }
 }
 

@@ -28,9 +28,10 @@ impl Scheduler {
             if sequence.rows > 0 {
                 let (holding, sure) = (&sequence.holding, sequence.holding.computed + sequence.rows);
                 let guesses = sequence.guesses.iter().flatten();
-                let tokens: Vec<u32> = sequence.tokens[holding.computed..sure].iter().chain(guesses).copied().collect();
+                self.row_tokens.clear();
+                self.row_tokens.extend(sequence.tokens[holding.computed..sure].iter().chain(guesses));
                 let outputs = sequence.outputs + sequence.guesses.len();
-                self.batch.push(&tokens, holding.computed, &holding.state, &holding.pages, outputs);
+                self.batch.push(&self.row_tokens, holding.computed, &holding.state, &holding.pages, outputs);
                 self.batch.doubt(sure);
             }
         }
@@ -42,7 +43,8 @@ impl Scheduler {
             && in_batch().any(|sequence| is_prompt(sequence) && sequence.rows < sequence.pending());
         let (started, before) = (Instant::now(), self.pool.backend.profile().store.waited);
 
-        let lengths: Vec<_> = self.running.iter().map(|sequence| sequence.tokens.len()).collect();
+        self.lengths.clear();
+        self.lengths.extend(self.running.iter().map(|sequence| sequence.tokens.len()));
         let outcome = match self.forward() {
             Ok(ControlFlow::Continue(())) => self.take_results(),
             unfinished => {
@@ -54,7 +56,7 @@ impl Scheduler {
             }
         };
         if let (Some(rows), Ok(())) = (answer_rows, &outcome) {
-            self.review_guesses(rows, &lengths, started.elapsed());
+            self.review_guesses(rows, started.elapsed());
         }
         if let Err(error) = outcome {
             for sequence in self.running.iter_mut().filter(|sequence| sequence.rows > 0 && !sequence.has_ended()) {

@@ -37,11 +37,11 @@ impl Scheduler {
         }
     }
 
-    /// Hears that a step of answers, with `rows` rows before guesses, took `time`. Each had `lengths` tokens before it.
-    pub(super) fn review_guesses(&mut self, rows: usize, lengths: &[usize], time: Duration) {
+    /// Hears that a step of answers, with `rows` rows before guesses, took `time`.
+    pub(super) fn review_guesses(&mut self, rows: usize, time: Duration) {
         let Some(governor) = &mut self.governor else { return };
         let had_guesses = self.batch.rows() > rows;
-        for (sequence, &length) in self.running.iter_mut().zip(lengths).filter(|_| had_guesses) {
+        for (sequence, &length) in self.running.iter_mut().zip(&self.lengths).filter(|_| had_guesses) {
             let steps = 1 + sequence.holding.computed.saturating_sub(length);
             sequence.speculation.time_without += governor.cost(rows) * steps as u32;
             sequence.speculation.time_with += time;

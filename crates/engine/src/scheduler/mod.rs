@@ -28,6 +28,10 @@ pub(crate) struct Scheduler {
     pub stopper: Canceller,
     sampler: Sampler,
     batch: Batch,
+    /// One sequence's tokens and guesses in the batch, and each running sequence's length before it. They are kept so
+    /// that a step need not allocate.
+    row_tokens: Vec<u32>,
+    lengths: Vec<usize>,
     pace: Pace,
     /// Without one, nothing is guessed.
     pub governor: Option<Governor>,
@@ -46,6 +50,8 @@ impl Scheduler {
             pool: Pool::new(backend, disk),
             sampler: Sampler::new(decoder.vocabulary()),
             stopper: Canceller::default(),
+            row_tokens: Vec::new(),
+            lengths: Vec::new(),
             pace: Pace::default(),
             governor: None,
             waiting: VecDeque::new(),

@@ -43,9 +43,11 @@ fn check(model: &str, seed: u64) -> [bool; 2] {
                 62..66 if !scheduler.running.is_empty() => scheduler.park(scheduler.running.len() - 1),
                 _ => {}
             }
-            scheduler.step();
             seen[0] |= scheduler.waiting.iter().any(|sequence| sequence.tokens.len() > sequence.prompt_len);
-            seen[1] |= process > 0 && scheduler.status.lock().requests == 0 && has_cached_prompt(&scheduler);
+            // The step would admit too, but then read the whole prefix before it could be seen doing so.
+            scheduler.admit();
+            seen[1] |= scheduler.running.iter().any(|sequence| sequence.holding.is_loading());
+            scheduler.step();
         }
         assert_eq!(scheduler.pool.available(), scheduler.pool.backend.page_capacity());
         scheduler.stop();
@@ -56,10 +58,6 @@ fn check(model: &str, seed: u64) -> [bool; 2] {
         }
     }
     seen
-}
-
-fn has_cached_prompt(scheduler: &Scheduler) -> bool {
-    scheduler.running.first().is_some_and(|sequence| sequence.holding.resumed > 0)
 }
 
 /// `RUFOUS_TEST_SEEDS` asks for a longer search.

@@ -14,7 +14,12 @@ impl Config {
     /// Keeps the keys that begin with the architecture's name, without it.
     pub fn from_gguf(metadata: &Settings) -> Result<Self, Error> {
         let architecture: String = metadata.require("general.architecture")?;
-        Ok(Self { settings: metadata.section(&architecture)?, architecture })
+        let mut settings = metadata.section(&architecture)?;
+        // A drafter's setting, which GGUF files with the tokenizer.
+        if let Some(mask) = metadata.value("tokenizer.ggml.mask_token_id") {
+            settings.set("mask_token_id", mask.clone());
+        }
+        Ok(Self { settings, architecture })
     }
 
     /// A multimodal model has the text model's settings in `text_config`, and those that its parts share outside.

@@ -12,7 +12,7 @@ use rufous_model::{Decoder, Profile};
 use rufous_store::system;
 
 use crate::disk::Disk;
-use crate::draft::Governor;
+use crate::draft::{Governor, with_drafter};
 use crate::scheduler::Scheduler;
 use crate::sequence::Sequence;
 use crate::status::SharedStatus;
@@ -58,8 +58,10 @@ impl Engine {
         if let Some(folder) = &options.mirror {
             rufous_store::mirror(&mut decoder.files, &checkpoint.files, folder, options.home.as_deref());
         }
+        let drafted = with_drafter(&decoder, checkpoint, &options)?.map(Arc::new);
         let decoder = Arc::new(decoder);
-        let (plan, backend) = device::start(&decoder, &options)?;
+        let (plan, mut backend) = device::start(&decoder, drafted.as_ref(), &options)?;
+        let decoder = drafted.filter(|_| backend.drafting().is_some()).unwrap_or(decoder);
         let (vocabulary, ready) = (decoder.vocabulary(), Arc::new(AtomicBool::new(false)));
         let status = SharedStatus::default();
         let disk = Disk::open(checkpoint, &decoder, &options, &plan, backend.page_bytes(), &status)?;

@@ -139,10 +139,13 @@ impl Sequence {
         }
     }
 
+    /// The last token of an answer is never computed.
+    pub fn most_guesses(&self) -> usize {
+        self.limit - self.tokens.len() - 1
+    }
+
     /// Up to `most` tokens that may come next.
     pub fn guess(&mut self, most: usize) -> Vec<Guess> {
-        // The last token of an answer is never computed.
-        let most = most.min(self.limit - self.tokens.len() - 1);
         match self.forced.is_empty() {
             true => self.source.guess(&self.tokens, most),
             false => self.forced.iter().take(most).map(|&token| Guess { token, chance: 1.0 }).collect(),

@@ -49,7 +49,7 @@ impl InstructionSet {
             positions: &[0, 1, 2].map(|index| Position { index, first_page: 0, sure: 3 }),
             page_table: &[0],
         };
-        let qkv = Qkv { queries, query_step: RUN, keys, values, scale: 0.5, sinks: None };
+        let qkv = Qkv { queries, query_step: RUN, keys, values, scale: 0.5, sinks: None, mutual: false };
         kernels.attend(qkv, rows, layout, bytemuck::cast_slice_mut(&mut page), attended);
         answers.into_iter().map(f32::to_bits).collect()
     }

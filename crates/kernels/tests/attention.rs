@@ -48,7 +48,15 @@ impl Case {
                 (start..end).map(|index| Position { index: index as u32, first_page: 0, sure: end as u32 }).collect();
             let [queries, keys, values] = [&self.queries, &self.keys, &self.values]
                 .map(|rows| &rows[rows.len() / TOKENS * start..rows.len() / TOKENS * end]);
-            let qkv = Qkv { queries, query_step: size, keys, values, scale: SCALE, sinks: self.sinks.as_deref() };
+            let qkv = Qkv {
+                queries,
+                query_step: size,
+                keys,
+                values,
+                scale: SCALE,
+                sinks: self.sinks.as_deref(),
+                mutual: false,
+            };
             let rows = Whereabouts { positions: &positions, page_table: &page_table };
             kernels.attend(qkv, rows, layout, bytemuck::cast_slice_mut(&mut cache), output);
         }

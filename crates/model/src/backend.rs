@@ -55,6 +55,11 @@ pub trait Backend: Send {
     /// The logits of one or more of the first `rows` of those kept, each padded to the head matrix's `padded_rows`.
     fn logits(&mut self, block: &Head, rows: Range<usize>) -> Result<&mut [f32], Error>;
 
+    /// `None` unless its decoder has a drafter.
+    fn drafting(&mut self) -> Option<&mut dyn Drafting> {
+        None
+    }
+
     /// Starts loading experts in the background, first those that the file at `hot_set` remembers.
     fn start_warming(&mut self, hot_set: Option<&Path>);
 
@@ -68,4 +73,34 @@ pub trait Backend: Send {
 
     /// Totals since the back end was made.
     fn profile(&self) -> Profile;
+}
+
+/// A sequence that wants `count` guesses after `token`, which is at `position` and has yet to be computed. Its pages
+/// have room for them.
+pub struct Seed<'a> {
+    pub token: u32,
+    pub position: usize,
+    pub state: &'a [u32],
+    pub pages: &'a [u32],
+    pub count: usize,
+}
+
+impl Seed<'_> {
+    /// Adds `tokens` at `depth` places after the seed. The model's own pass will write all of them again.
+    pub(crate) fn push(&self, batch: &mut Batch, tokens: &[u32], depth: usize, outputs: usize) {
+        batch.push(tokens, self.position + depth, self.state, self.pages, outputs);
+        batch.doubt(self.position);
+    }
+}
+
+/// Turns the logits for the next guess of a seed, given by its number, into that guess.
+pub type Choose<'a> = &'a mut dyn FnMut(usize, &mut [f32]) -> u32;
+
+/// The part of a back end that runs a [`Drafter`](crate::Drafter).
+pub trait Drafting {
+    /// Takes the residual stream for one of the drafter's taps. After the last, the drafter's memory catches up.
+    fn tap(&mut self, place: usize, batch: &Batch);
+
+    /// Memory must be reserved for a row of each seed and each guess.
+    fn propose(&mut self, seeds: &[Seed], choose: Choose) -> Result<(), Error>;
 }

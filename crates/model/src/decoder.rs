@@ -1,6 +1,6 @@
 //! A model's structure, and the forward pass.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use rufous_checkpoint::Checkpoint;
@@ -8,7 +8,7 @@ use rufous_kernels::{DeltaHeads, PAGE_TOKENS, Shape};
 use rufous_store::{Expert, Loader, Part, Source};
 
 use crate::family::{self, Purpose};
-use crate::{Backend, Batch, Cost, Embedding, Error, Head, Layer, MatrixId, Mixer, Rope};
+use crate::{Backend, Batch, Cost, Drafter, Embedding, Error, Head, Layer, MatrixId, Method, Mixer, Rope};
 
 /// A decoder-only transformer: its blocks, and where their weights are on disk. The same for every device.
 #[derive(Clone)]
@@ -16,6 +16,7 @@ pub struct Decoder {
     pub embedding: Embedding,
     pub layers: Vec<Layer>,
     pub head: Head,
+    pub draft: Option<Drafter>,
     pub ropes: Vec<Rope>,
     /// The most tokens in a sequence.
     pub context: usize,
@@ -44,7 +45,19 @@ impl Decoder {
 
     /// The `context` that the user asks for decides which factors a model with LongRoPE uses.
     pub fn open_for(checkpoint: &Checkpoint, context: Option<usize>) -> Result<Self, Error> {
-        Ok(family::describe(checkpoint, Purpose::Run { context })?.0)
+        Ok(family::describe(checkpoint, Purpose::Run { context, own_drafter: false })?.0)
+    }
+
+    /// The same model with the head that its checkpoint has for guessing, if it has one.
+    pub fn with_own_drafter(&self, checkpoint: &Checkpoint, context: Option<usize>) -> Result<Option<Self>, Error> {
+        let purpose = Purpose::Run { context, own_drafter: true };
+        let described = family::has_next_token_head(checkpoint).then(|| family::describe(checkpoint, purpose));
+        Ok(described.transpose()?.map(|(decoder, _)| Self { files: self.files.clone(), ..decoder }))
+    }
+
+    /// The same model with a drafter from another checkpoint: DFlash, or a model with the same vocabulary.
+    pub fn with_drafter(&self, checkpoint: &Checkpoint) -> Result<Self, Error> {
+        Ok(family::describe_drafter(checkpoint, self)?)
     }
 
     /// A model that has its sizes but no files, and so cannot run. The checkpoint may be a config, or headers alone.
@@ -60,23 +73,62 @@ impl Decoder {
         batch: &Batch,
         mut between_layers: impl FnMut(f32) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>, Error> {
-        backend.embed(&self.embedding, batch)?;
-        for (index, layer) in self.layers.iter().enumerate() {
-            if between_layers(index as f32 / self.layers.len() as f32).is_break() {
+        if let Some(Drafter { method: Method::Model, embedding, .. }) = &self.draft {
+            backend.embed(embedding, batch)?;
+            if self.run(backend, self.draft_layers(), batch, &[], |_| between_layers(0.0))?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
+        }
+        backend.embed(&self.embedding, batch)?;
+        self.run(backend, 0..self.layers.len(), batch, &batch.outputs, between_layers)
+    }
+
+    /// Takes the residual stream through `layers`, and narrows it to the rows of `outputs`.
+    pub(crate) fn run(
+        &self,
+        backend: &mut dyn Backend,
+        layers: Range<usize>,
+        batch: &Batch,
+        outputs: &[u32],
+        mut between_layers: impl FnMut(f32) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>, Error> {
+        let taps = self.draft.as_ref().map_or(&[][..], |draft| &draft.taps);
+        for index in layers.clone() {
+            if between_layers(index as f32 / layers.end as f32).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+            let (layer, next) = (self.layer(index), layers.contains(&(index + 1)).then(|| self.layer(index + 1)));
+            let tap = taps.iter().position(|&tapped| tapped == index);
             backend.mix(index, &layer.mixer, batch)?;
-            let next = self.layers.get(index + 1);
             // The other rows have left their last keys and values, which is all that they are for.
-            if next.is_none() {
-                if batch.outputs.is_empty() {
+            if next.is_none() && tap.is_none() {
+                if outputs.is_empty() {
                     break;
                 }
-                backend.keep(&batch.outputs)?;
+                backend.keep(outputs)?;
             }
             backend.feed_forward(&layer.feed_forward, next.and_then(Layer::experts))?;
+            if let Some((place, drafting)) = tap.zip(backend.drafting()) {
+                drafting.tap(place, batch);
+                if next.is_none() {
+                    backend.keep(outputs)?;
+                }
+            }
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    /// The model's layers, and then its drafter's.
+    pub(crate) fn all_layers(&self) -> impl Iterator<Item = &Layer> {
+        self.layers.iter().chain(self.draft.iter().flat_map(|draft| &draft.layers))
+    }
+
+    pub(crate) fn draft_layers(&self) -> Range<usize> {
+        self.layers.len()..self.all_layers().count()
+    }
+
+    pub(crate) fn layer(&self, index: usize) -> &Layer {
+        self.all_layers().nth(index).expect("a layer of the model or its drafter")
     }
 
     /// Calls `read` with the number and logits of each of the `count` output rows of the last forward pass.
@@ -84,13 +136,21 @@ impl Decoder {
         &self,
         backend: &mut dyn Backend,
         count: usize,
+        read: impl FnMut(usize, &mut [f32]),
+    ) -> Result<(), Error> {
+        self.read_head(backend, &self.head, count, read)
+    }
+
+    pub(crate) fn read_head(
+        &self,
+        backend: &mut dyn Backend,
+        head: &Head,
+        count: usize,
         mut read: impl FnMut(usize, &mut [f32]),
     ) -> Result<(), Error> {
         let mut done = 0;
         while done < count {
-            for logits in
-                backend.logits(&self.head, done..count)?.chunks_mut(self.shape(self.head.output.matrix).padded_rows())
-            {
+            for logits in backend.logits(head, done..count)?.chunks_mut(self.shape(head.output.matrix).padded_rows()) {
                 read(done, &mut logits[..self.vocabulary()]);
                 done += 1;
             }
@@ -139,7 +199,7 @@ impl Decoder {
 
     /// The most tokens of a sequence that may be guesses, in one pass or over several.
     pub fn most_guesses(&self) -> usize {
-        let recurs = self.layers.iter().any(|layer| matches!(layer.mixer, Mixer::DeltaNet(_)));
+        let recurs = self.all_layers().any(|layer| matches!(layer.mixer, Mixer::DeltaNet(_)));
         if recurs { DeltaHeads::MOST_GUESSES } else { PAGE_TOKENS - 1 }
     }
 

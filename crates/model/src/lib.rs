@@ -12,7 +12,7 @@ mod profile;
 mod rope;
 mod router;
 
-pub use backend::{Backend, Demand};
+pub use backend::{Backend, Choose, Demand, Drafting, Seed};
 pub use batch::Batch;
 pub use blocks::*;
 pub use decoder::{Decoder, Vector};

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use rufous_kernels::{KvFormat, KvLayout, PAGE_TOKENS, Pieces, SharedKeys};
 
-use crate::{Attention, Cost, Decoder, DeltaNet, LatentAttention, Mixer};
+use crate::{Attention, Cost, Decoder, DeltaNet, Drafter, LatentAttention, Method, Mixer};
 
 /// Pieces start on cache lines.
 const ALIGNMENT: usize = 64;
@@ -19,6 +19,8 @@ pub struct Paging {
     pub state_pages: usize,
     /// Each layer's slabs; or its latents and its indexer's keys; or its matrices and journals.
     pub layers: Vec<[Pieces; 2]>,
+    /// The state of each token, where a drafter starts from those.
+    pub states: Pieces,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -28,9 +30,20 @@ struct Need {
     in_state: bool,
 }
 
+impl Need {
+    fn shared(format: KvFormat, width: usize) -> Self {
+        Self { pieces: 1, bytes: PAGE_TOKENS * SharedKeys::row_bytes(format, width), in_state: false }
+    }
+}
+
 impl Paging {
     pub fn new(decoder: &Decoder, format: KvFormat) -> Self {
-        let needs: Vec<_> = decoder.layers.iter().map(|layer| needs(decoder, &layer.mixer, format)).collect();
+        let mut needs: Vec<_> = decoder.all_layers().map(|layer| needs(decoder, &layer.mixer, format)).collect();
+        let keeps_states = matches!(decoder.draft, Some(Drafter { method: Method::NextToken(_), .. }));
+        needs.push([
+            if keeps_states { Need::shared(format, decoder.hidden()) } else { Need::default() },
+            Need::default(),
+        ]);
         let all = || needs.as_flattened().iter();
         let for_tokens = all().filter(|need| !need.in_state).map(|need| need.pieces * need.bytes).sum();
         let page_bytes = all().map(|need| need.bytes).fold(for_tokens, usize::max).next_multiple_of(ALIGNMENT);
@@ -51,13 +64,14 @@ impl Paging {
                 }
             }
         }
-        Self { format, page_bytes, state_pages, layers }
+        let [states, _] = layers.pop().unwrap_or_default();
+        Self { format, page_bytes, state_pages, layers, states }
     }
 
     /// What it takes `layer` to recall its memory for the token at `position`, which leaves out its matrices.
     pub fn mixing_cost(&self, decoder: &Decoder, layer: usize, position: usize) -> Cost {
         let ([own, index], tokens) = (self.layers[layer].map(|pieces| pieces.bytes), position + 1);
-        let (bytes, multiply_adds) = match &decoder.layers[layer].mixer {
+        let (bytes, multiply_adds) = match &decoder.layer(layer).mixer {
             Mixer::Attention(Attention { heads, window, .. }) => {
                 let seen = tokens.min(window.unwrap_or(tokens));
                 (seen * heads.key_values * own / PAGE_TOKENS, seen * 2 * heads.queries * heads.size)
@@ -79,7 +93,7 @@ impl Paging {
 }
 
 fn needs(decoder: &Decoder, mixer: &Mixer, format: KvFormat) -> [Need; 2] {
-    let shared = |width| Need { pieces: 1, bytes: PAGE_TOKENS * SharedKeys::row_bytes(format, width), in_state: false };
+    let shared = |width| Need::shared(format, width);
     match mixer {
         Mixer::Attention(block) => {
             let pieces = block.heads.key_values * block.window.map_or(1, KvLayout::ring_slabs);

@@ -46,9 +46,9 @@ pub struct ModelOptions {
     #[arg(long, default_value = "auto",
           value_parser = one_of(&[("auto", Device::Auto), ("cpu", Device::Cpu), ("gpu", Device::Gpu)]))]
     device: Device,
-    /// Speculative decoding, which changes speed and never the answer
-    #[arg(long, default_value = "auto", value_parser = parse_draft)]
-    pub draft: Draft,
+    /// Speculation, which never changes the answer: auto, off, or a drafter named as a model is
+    #[arg(long, value_name = "auto|off|MODEL", default_value = "auto", value_parser = NonEmptyStringValueParser::new())]
+    pub draft: String,
     /// How attention keys and values are stored
     #[arg(long, value_name = "FORMAT", default_value = "f16",
           value_parser = one_of(&[("f16", KvFormat::F16), ("int8", KvFormat::Int8), ("f32", KvFormat::F32)]))]
@@ -62,14 +62,6 @@ pub struct ModelOptions {
     /// A folder on another drive with a copy of the model's files, to share the reads
     #[arg(long, value_name = "DIR")]
     mirror: Option<PathBuf>,
-}
-
-fn parse_draft(text: &str) -> Result<Draft, &'static str> {
-    match text {
-        "auto" => Ok(Draft::Auto),
-        "off" => Ok(Draft::Off),
-        _ => Err("expected auto or off"),
-    }
 }
 
 impl ModelOptions {
@@ -93,7 +85,11 @@ impl ModelOptions {
             context: self.context.map(usize::from),
             kv_format: self.kv_format,
             device: self.device,
-            draft: self.draft.clone(),
+            draft: match self.draft.as_str() {
+                "auto" => Draft::Auto,
+                "off" => Draft::Off,
+                model => Draft::Model(progress::download(|report| hub::resolve(model, report))?),
+            },
             prefix_cache: self.prefix_cache,
             chat_template: self.chat_template.as_deref().map(input::read).transpose()?,
             mirror: self.mirror.clone(),

@@ -12,7 +12,7 @@ use rufous_model::Decoder;
 
 use super::record::MAGIC;
 use crate::key::Key;
-use crate::{Options, Plan};
+use crate::{Draft, Options, Plan};
 
 /// Blocks sampled from the weights, shared between their files.
 const SAMPLES: usize = 16;
@@ -28,15 +28,26 @@ pub(super) struct Identity {
 
 impl Identity {
     pub fn of(checkpoint: &Checkpoint, decoder: &Decoder, options: &Options, plan: &Plan) -> io::Result<Self> {
-        let paths = checkpoint.files.iter().map(fs::canonicalize).collect::<io::Result<Vec<_>>>()?;
-        let choice = (paths, options.kv_format, &decoder.ropes, &plan.gpu, InstructionSet::best().name());
+        let drafter = match &options.draft {
+            Draft::Model(path) => Checkpoint::open(path).map_err(io::Error::other)?.files,
+            Draft::Auto | Draft::Off => Vec::new(),
+        };
+        let paths = checkpoint.files.iter().chain(&drafter).map(fs::canonicalize).collect::<io::Result<Vec<_>>>()?;
+        let choice = (
+            &paths,
+            decoder.draft.is_some(),
+            options.kv_format,
+            &decoder.ropes,
+            &plan.gpu,
+            InstructionSet::best().name(),
+        );
         let choice = Key::default().then(format!("{choice:?}").as_bytes());
 
         let program = (MAGIC, env!("CARGO_PKG_VERSION"), std::env::current_exe().and_then(|path| stamp(&path))?);
         let samples = SAMPLES.div_ceil(checkpoint.files.len().max(1)) as u64;
         let describe = |path: &Path| Ok((stamp(path)?, sample(path, samples)?));
-        let files = checkpoint.files.iter().map(|path| describe(path)).collect::<io::Result<Vec<_>>>()?;
-        let blocks = (&decoder.embedding, &decoder.layers, &decoder.head);
+        let files = paths.iter().map(|path| describe(path)).collect::<io::Result<Vec<_>>>()?;
+        let blocks = (&decoder.embedding, &decoder.layers, &decoder.head, &decoder.draft);
         let contents = (program, files, blocks, &checkpoint.storage, index(checkpoint));
         Ok(Self { choice, contents: choice.then(format!("{contents:?}").as_bytes()) })
     }

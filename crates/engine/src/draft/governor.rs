@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::Offer;
+
 /// The most rows in a step with guesses. A GPU rounds a longer batch differently.
 pub(crate) const MOST_ROWS: usize = 32;
 
@@ -10,6 +12,8 @@ const KNOTS: usize = MOST_ROWS.ilog2() as usize + 1;
 
 /// Until it is measured, a step is taken to cost its rows to this power.
 const USUAL_GROWTH: f64 = 0.65;
+/// And one row about 20 ms.
+const USUAL_LEVEL: f64 = -4.0;
 
 /// How far one step moves an estimate, and how far each forgets a cost that might have been bad luck.
 const LEARNING: f64 = 0.2;
@@ -48,7 +52,7 @@ impl Governor {
 
     /// What a step of `rows` rows is expected to take.
     pub fn cost(&self, rows: usize) -> Duration {
-        self.level.map_or(Duration::ZERO, |level| Duration::from_secs_f64((level + self.growth(rows)).exp()))
+        Duration::from_secs_f64((self.level.unwrap_or(USUAL_LEVEL) + self.growth(rows)).exp())
     }
 
     /// Hears what a step of answers took, disk and all.
@@ -70,31 +74,25 @@ impl Governor {
         }
     }
 
-    /// How many guesses each sequence should make for the most tokens a second, given the chances of each one's guesses,
-    /// in a step that has `rows` rows without them and room for `most_rows`.
-    pub fn choose(&self, chances: &[Vec<f32>], rows: usize, most_rows: usize) -> Vec<usize> {
-        // A guess yields a token if it and all before it are right.
-        let mut yields: Vec<(f64, usize)> = Vec::new();
-        for (sequence, chances) in chances.iter().enumerate() {
-            yields.extend(chances.iter().scan(1.0, |all, &chance| {
-                *all *= f64::from(chance);
-                Some((*all, sequence))
-            }));
-        }
-        yields.sort_by(|a, b| b.0.total_cmp(&a.0));
-        yields.truncate(most_rows.min(MOST_ROWS).saturating_sub(rows));
+    /// How many guesses of each offer give the most tokens a second, in a step that has `rows` rows without them.
+    pub fn choose(&self, offers: &[Offer], rows: usize) -> Vec<usize> {
+        let of_offer =
+            |(index, offer): (usize, &Offer)| offer.gains.iter().map(|&gain| (gain, index)).collect::<Vec<_>>();
+        let mut guesses: Vec<_> = offers.iter().enumerate().flat_map(of_offer).collect();
+        guesses.sort_by(|a, b| b.0.total_cmp(&a.0));
+        guesses.truncate(MOST_ROWS.saturating_sub(rows));
 
-        let mut tokens = chances.len() as f64;
-        let (mut best_rate, mut best_count) = (MARGIN * tokens / self.growth(rows).exp(), 0);
-        for (count, (gain, _)) in (1..).zip(&yields) {
-            tokens += gain;
-            let rate = tokens / self.growth(rows + count).exp();
+        let (mut tokens, mut drafting) = (offers.len() as f64, Duration::ZERO);
+        let (mut best_rate, mut best_count) = (MARGIN * tokens / self.cost(rows).as_secs_f64(), 0);
+        for (count, &(gain, offer)) in (1..).zip(&guesses) {
+            (tokens, drafting) = (tokens + gain, drafting + offers[offer].cost);
+            let rate = tokens / (self.cost(rows + count) + drafting).as_secs_f64();
             if rate > best_rate {
                 (best_rate, best_count) = (rate, count);
             }
         }
-        let mut counts = vec![0; chances.len()];
-        yields[..best_count].iter().for_each(|&(_, sequence)| counts[sequence] += 1);
+        let mut counts = vec![0; offers.len()];
+        guesses[..best_count].iter().for_each(|&(_, offer)| counts[offer] += 1);
         counts
     }
 }
@@ -108,7 +106,7 @@ mod tests {
         let mut governor = Governor::default();
         governor.record(1, false, Duration::from_millis(milliseconds(1)));
         let step = |_| {
-            let guesses = governor.choose(&[vec![chance; MOST_ROWS]], 1, MOST_ROWS)[0];
+            let guesses = governor.choose(&[Offer::with_chances([chance; MOST_ROWS])], 1)[0];
             governor.record(1 + guesses, guesses > 0, Duration::from_millis(milliseconds(1 + guesses)));
             guesses
         };
@@ -129,7 +127,13 @@ mod tests {
 
     #[test]
     fn rows_go_to_the_likeliest_guesses_of_any_sequence() {
-        let counts = Governor::default().choose(&[vec![0.1; 8], vec![1.0; 8], vec![], vec![1.0; 2]], 4, 13);
-        assert_eq!(counts, [0, 8, 0, 1]);
+        let offers = [&[0.1; 8][..], &[1.0; 8], &[], &[1.0; 2]].map(|chances| Offer::with_chances(chances.to_vec()));
+        assert_eq!(Governor::default().choose(&offers, 4), [0, 8, 0, 2]);
+    }
+
+    #[test]
+    fn a_slow_drafter_is_left_out() {
+        let offer = |cost| Offer { cost: Duration::from_millis(cost), ..Offer::with_chances([0.9; 4]) };
+        assert_eq!([1, 20].map(|cost| Governor::default().choose(&[offer(cost)], 1)[0] > 0), [true, false]);
     }
 }

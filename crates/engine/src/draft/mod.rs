@@ -2,12 +2,17 @@
 //! sampled are kept. A sample depends only on the logits, the seed and the position, so guesses change no token.
 
 mod copy;
+mod drafter;
 mod governor;
+mod learned;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub(crate) use copy::Copier;
+pub(crate) use drafter::with_drafter;
 pub(crate) use governor::{Governor, MOST_ROWS};
+pub(crate) use learned::Learned;
 use serde::Serialize;
 
 /// Which guesses to try.
@@ -17,6 +22,8 @@ pub enum Draft {
     #[default]
     Auto,
     Off,
+    /// As `Auto`, with this checkpoint as the drafter: DFlash, or a small model with the same vocabulary.
+    Model(PathBuf),
 }
 
 /// What speculation did for an answer.
@@ -47,6 +54,40 @@ pub(crate) struct Guess {
 pub(crate) trait Source: Send {
     /// Up to `most` tokens to follow `tokens`, which are those of the last call and more.
     fn guess(&mut self, tokens: &[u32], most: usize) -> Vec<Guess>;
+}
+
+/// The guesses that a sequence could make.
+#[derive(Default)]
+pub(crate) struct Offer {
+    /// Empty if the drafter has yet to make them.
+    pub tokens: Vec<u32>,
+    /// The tokens that each guess is expected to bring: its chance, times those of the guesses before it.
+    gains: Vec<f64>,
+    /// The time to make one.
+    cost: Duration,
+}
+
+impl Offer {
+    fn with_chances(chances: impl IntoIterator<Item = f32>) -> Self {
+        let gains = chances.into_iter().scan(1.0, |all, chance| {
+            *all *= f64::from(chance);
+            Some(*all)
+        });
+        Self { gains: gains.collect(), ..Self::default() }
+    }
+
+    pub fn of(guesses: &[Guess]) -> Self {
+        let tokens = guesses.iter().map(|guess| guess.token).collect();
+        Self { tokens, ..Self::with_chances(guesses.iter().map(|guess| guess.chance)) }
+    }
+
+    pub fn from_drafter(drafter: &Learned, most: usize) -> Self {
+        Self { cost: drafter.cost, ..Self::with_chances(drafter.chances(most)) }
+    }
+
+    pub fn or_better(self, other: Self) -> Self {
+        if other.gains.iter().sum::<f64>() > self.gains.iter().sum() { other } else { self }
+    }
 }
 
 /// Counts hits and misses, forgetting the old ones.

@@ -20,8 +20,7 @@ fn is_prompt(sequence: &Sequence) -> bool {
 impl Scheduler {
     pub(super) fn run_batch(&mut self) {
         self.deal_rows();
-        let answer_rows = self.rows_of_answers();
-        answer_rows.inspect(|&rows| self.deal_guesses(rows));
+        let attempt = self.deal_guesses();
         self.batch.clear();
         for sequence in &mut self.running {
             sequence.count_outputs();
@@ -43,8 +42,6 @@ impl Scheduler {
             && in_batch().any(|sequence| is_prompt(sequence) && sequence.rows < sequence.pending());
         let (started, before) = (Instant::now(), self.pool.backend.profile().store.waited);
 
-        self.lengths.clear();
-        self.lengths.extend(self.running.iter().map(|sequence| sequence.tokens.len()));
         let outcome = match self.forward() {
             Ok(ControlFlow::Continue(())) => self.take_results(),
             unfinished => {
@@ -55,8 +52,8 @@ impl Scheduler {
                 unfinished.and(Err(Error::Stopped))
             }
         };
-        if let (Some(rows), Ok(())) = (answer_rows, &outcome) {
-            self.review_guesses(rows, started.elapsed());
+        if let (Some(attempt), Ok(())) = (&attempt, &outcome) {
+            self.review(attempt, started.elapsed());
         }
         if let Err(error) = outcome {
             for sequence in self.running.iter_mut().filter(|sequence| sequence.rows > 0 && !sequence.has_ended()) {

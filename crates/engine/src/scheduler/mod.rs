@@ -13,7 +13,7 @@ use pace::Pace;
 use rufous_model::{Backend, Batch, Decoder};
 
 use crate::disk::Disk;
-use crate::draft::Governor;
+use crate::draft::{Governor, Learned};
 use crate::pool::Pool;
 use crate::sampler::Sampler;
 use crate::sequence::Sequence;
@@ -28,13 +28,12 @@ pub(crate) struct Scheduler {
     pub stopper: Canceller,
     sampler: Sampler,
     batch: Batch,
-    /// One sequence's tokens and guesses in the batch, and each running sequence's length before it. They are kept so
-    /// that a step need not allocate.
+    /// One sequence's tokens and guesses in the batch.
     row_tokens: Vec<u32>,
-    lengths: Vec<usize>,
     pace: Pace,
     /// Without one, nothing is guessed.
     pub governor: Option<Governor>,
+    learned: Learned,
     /// Both oldest first.
     waiting: VecDeque<Sequence>,
     running: Vec<Sequence>,
@@ -51,9 +50,9 @@ impl Scheduler {
             sampler: Sampler::new(decoder.vocabulary()),
             stopper: Canceller::default(),
             row_tokens: Vec::new(),
-            lengths: Vec::new(),
             pace: Pace::default(),
             governor: None,
+            learned: Learned::default(),
             waiting: VecDeque::new(),
             running: Vec::new(),
             may_admit: false,

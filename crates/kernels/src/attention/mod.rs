@@ -36,6 +36,8 @@ pub struct Qkv<'a> {
     pub scale: f32,
     /// For each query head, a score that takes its share of the softmax and has no value.
     pub sinks: Option<&'a [f32]>,
+    /// Whether a query also sees the later rows of its sequence, of which there must be less than a page.
+    pub mutual: bool,
 }
 
 /// Queries computed together, so that they share each load of a key or value.
@@ -47,25 +49,36 @@ impl Kernels {
     pub fn attend(&mut self, qkv: Qkv, rows: Whereabouts, layout: KvLayout, cache: &mut [u8], output: &mut [f32]) {
         // A new page takes the place of a window's oldest, which the rows before it still need.
         let goes_on = |_: &_, next: &crate::Position| {
-            layout.window.is_none() || !(next.index as usize).is_multiple_of(PAGE_TOKENS)
+            layout.window.is_none() || qkv.mutual || !(next.index as usize).is_multiple_of(PAGE_TOKENS)
         };
         let mut first = 0;
         for stretch in rows.positions.chunk_by(goes_on) {
-            self.remember(qkv, rows, first..first + stretch.len(), layout, cache);
+            self.store([qkv.keys, qkv.values], rows, first..first + stretch.len(), layout, cache);
             self.recall(qkv, rows, first..first + stretch.len(), layout, cache, output);
             first += stretch.len();
         }
     }
 
-    fn remember(&mut self, qkv: Qkv, rows: Whereabouts, range: Range<usize>, layout: KvLayout, cache: &mut [u8]) {
+    /// Only adds the batch's keys and values to `cache`.
+    pub fn remember(&mut self, keys_and_values: [&[f32]; 2], rows: Whereabouts, layout: KvLayout, cache: &mut [u8]) {
+        self.store(keys_and_values, rows, 0..rows.rows(), layout, cache);
+    }
+
+    fn store(
+        &mut self,
+        keys_and_values: [&[f32]; 2],
+        rows: Whereabouts,
+        range: Range<usize>,
+        layout: KvLayout,
+        cache: &mut [u8],
+    ) {
         let (heads, cache) = (layout.heads, Disjoint::new(cache));
         self.pool.run(heads.key_values, |head, _| {
             for row in range.clone() {
                 let start = layout.slab(rows.pages(row), rows.token(row) / PAGE_TOKENS, head);
                 // SAFETY: a task writes only its own head, which the layout keeps apart from the others.
                 let slab = unsafe { cache.part(start, layout.slabs.bytes) };
-                let [key, value] =
-                    [qkv.keys, qkv.values].map(|all| &rows.row(all, row)[head * heads.size..][..heads.size]);
+                let [key, value] = keys_and_values.map(|all| &rows.row(all, row)[head * heads.size..][..heads.size]);
                 layout.write(slab, rows.token(row) % PAGE_TOKENS, key, value);
             }
         });
@@ -97,10 +110,12 @@ impl Kernels {
                 let count = (first..end).take_while(|&query| sequence_of(query) == sequence_of(first)).count();
                 let query = |index: usize| {
                     let (row, query_head) = ((first + index) / group, head * group + (first + index) % group);
-                    let end = rows.token(row) + 1;
+                    let own = rows.token(row) + 1;
+                    let later = |other: &&crate::Position| qkv.mutual && other.first_page == sequence_of(first);
+                    let end = own + rows.positions[row + 1..].iter().take_while(later).count();
                     softmax::Query {
                         values: &rows.row(qkv.queries, row)[query_head * qkv.query_step..][..heads.size],
-                        tokens: layout.window.map_or(0, |window| end.saturating_sub(window))..end,
+                        tokens: layout.window.map_or(0, |window| own.saturating_sub(window))..end,
                         sink: qkv.sinks.map(|sinks| sinks[query_head]),
                         // SAFETY: each query belongs to one task.
                         result: unsafe { output.part((row * heads.queries + query_head) * heads.size, heads.size) },

@@ -3,8 +3,8 @@
 use super::{KeyBlock, STEP};
 use crate::attention::{load_elements, store_f16, store_int8};
 use crate::disjoint::Disjoint;
-use crate::isa::{Isa, LANES, kernel, prefetch};
-use crate::row::Vector;
+use crate::isa::{Isa, LANES, kernel, prefetch, with_isa};
+use crate::row::{Vector, vectors_mut};
 use crate::{Kernels, KvFormat, PAGE_TOKENS, Pieces, Whereabouts};
 
 /// Where a layer's shared keys are. A row of 8-bit codes is followed by a scale for every 16 of them.
@@ -25,6 +25,14 @@ impl SharedKeys {
     fn row(self, pages: &[u32], token: usize) -> (usize, usize) {
         let bytes = Self::row_bytes(self.format, self.width);
         (self.pieces.start(&pages[token / PAGE_TOKENS..], 0) + token % PAGE_TOKENS * bytes, bytes)
+    }
+
+    fn read<I: Isa>(self, isa: I, row: &[u8], later: &[u8], key: &mut [Vector]) {
+        match self.format {
+            KvFormat::Int8 => convert::<I, 1>(isa, row, later, key),
+            KvFormat::F16 => convert::<I, 2>(isa, row, later, key),
+            KvFormat::F32 => convert::<I, 4>(isa, row, later, key),
+        }
     }
 
     fn write(self, key: &[f32], row: &mut [u8]) {
@@ -68,12 +76,7 @@ impl History<'_> {
         let keys = &mut spare[..count.next_multiple_of(STEP) * width / LANES];
         keys[count * width / LANES..].fill([0.0; LANES]);
         for (index, key) in keys.chunks_mut(width / LANES).take(count).enumerate() {
-            let (row, later) = (rows[index], rows[(index + 2).min(count - 1)]);
-            match self.layout.format {
-                KvFormat::Int8 => convert::<I, 1>(isa, row, later, key),
-                KvFormat::F16 => convert::<I, 2>(isa, row, later, key),
-                KvFormat::F32 => convert::<I, 4>(isa, row, later, key),
-            }
+            self.layout.read(isa, rows[index], rows[(index + 2).min(count - 1)], key);
         }
         KeyBlock { keys: keys.as_flattened(), width, count }
     }
@@ -95,6 +98,18 @@ fn convert<I: Isa, const BYTES: usize>(isa: I, row: &[u8], later: &[u8], key: &m
 }
 
 impl Kernels {
+    /// Fills each row of `keys` with the key of the token before that row's, or with zeros.
+    pub fn recall_previous(&mut self, rows: Whereabouts, layout: SharedKeys, cache: &[u8], keys: &mut [f32]) {
+        let set = self.set;
+        self.update_rows(keys, layout.width, |row, key| match rows.token(row).checked_sub(1) {
+            None => key.fill(0.0),
+            Some(token) => {
+                let (start, bytes) = layout.row(rows.pages(row), token);
+                with_isa!(set, isa => layout.read(isa, &cache[start..][..bytes], &[], vectors_mut(key)));
+            }
+        });
+    }
+
     /// Writes the start of each row of `keys` into its page of `cache`.
     pub fn remember_shared(&mut self, keys: &[f32], rows: Whereabouts, layout: SharedKeys, cache: &mut [u8]) {
         let cache = Disjoint::new(cache);

@@ -2,9 +2,11 @@
 //!
 //! In their descriptions, `x` is a row of the residual stream.
 
+mod draft;
 mod feed_forward;
 mod mixer;
 
+pub use draft::{BlockDraft, Convolution, Drafter, Method, NextToken, Selector};
 pub use feed_forward::{ExpertBiases, Experts, FeedForward, Mlp, Router, Routing};
 pub use mixer::{Attention, DeltaNet, Indexer, LatentAttention, Mixer, Sight};
 

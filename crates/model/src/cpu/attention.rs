@@ -22,7 +22,8 @@ impl Sizes<'_> {
 }
 
 impl Pass<'_> {
-    pub fn attend(mut self, block: &Attention, rows: Whereabouts, layout: KvLayout, memory: &mut [u8]) {
+    /// With `mutual`, the rows of a sequence also see those after them.
+    pub fn attend(&mut self, layer: usize, block: &Attention, mutual: bool, rows: Whereabouts, memory: &mut [u8]) {
         let (sizes, size, set) = (self.sizes, block.heads.size, self.kernels.instruction_set());
         let ([normed, projected, found, operand, output], _) = cut(memory, sizes.attention(block));
         let projections = [block.query, block.key, block.value];
@@ -33,8 +34,8 @@ impl Pass<'_> {
         self.prepare_heads(block, query_step, &mut projected);
         let ([queries, keys, values], found) = (projected.map(|values| &*values), cast_slice_mut(found));
         let sinks = block.sinks.map(|id| &self.weights[id]);
-        let qkv = Qkv { queries, query_step, keys, values, scale: block.score_scale, sinks };
-        self.kernels.attend(qkv, rows, layout, self.kv, found);
+        let qkv = Qkv { queries, query_step, keys, values, scale: block.score_scale, sinks, mutual };
+        self.kernels.attend(qkv, rows, self.kv_layout(layer, block), self.kv, found);
         if block.gated {
             self.kernels.update_rows(found, size, |head, found| set.gate(found, &queries[head * query_step + size..]));
         }
@@ -43,6 +44,20 @@ impl Pass<'_> {
         let found = self.prepare(found, None, sizes.operand([block.output.matrix]), operand);
         let [output] = self.project(Operator::Projections, [block.output], &found, output);
         self.add_output(output, block.output_norm.as_ref(), |_| block.residual_scale);
+    }
+
+    /// Keeps the rows' keys and values, and attends to nothing.
+    pub fn remember_keys(&mut self, layer: usize, block: &Attention, rows: Whereabouts, memory: &mut [u8]) {
+        let ([normed, projected, ..], _) = cut(memory, self.sizes.attention(block));
+        let normed = self.normalize(&block.norm, self.sizes.operand([block.key.matrix, block.value.matrix]), normed);
+        let [keys, values] = self.project(Operator::Projections, [block.key, block.value], &normed, projected);
+        self.prepare_heads(block, 0, &mut [&mut [], keys, values]);
+        self.kernels.remember([keys, values], rows, self.kv_layout(layer, block), self.kv);
+    }
+
+    fn kv_layout(&self, layer: usize, block: &Attention) -> KvLayout {
+        let slabs = self.paging.layers[layer][0];
+        KvLayout { format: self.paging.format, heads: block.heads, window: block.window, slabs }
     }
 
     /// Normalises and rotates queries, keys and values.
@@ -56,7 +71,7 @@ impl Pass<'_> {
         ];
         for ((values, norm), (count, step, rotated)) in projected.iter_mut().zip(&block.head_norms).zip(shapes) {
             let (norm, width) = (norm.map(|norm| self.weights.norm(&norm)), values.len() / self.sizes.rows);
-            if norm.is_none() && !rotated {
+            if values.is_empty() || norm.is_none() && !rotated {
                 continue;
             }
             self.kernels.update_rows(values, width, |row, values| {

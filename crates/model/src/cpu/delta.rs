@@ -1,7 +1,7 @@
 //! Gated DeltaNet on the CPU.
 
 use bytemuck::cast_slice_mut;
-use rufous_kernels::{Delta, Pieces, Whereabouts};
+use rufous_kernels::{Delta, Whereabouts};
 
 use super::pass::Pass;
 use super::scratch::{Sizes, cut};
@@ -22,7 +22,7 @@ impl Sizes<'_> {
 }
 
 impl Pass<'_> {
-    pub fn recur(mut self, block: &DeltaNet, rows: Whereabouts, state: [Pieces; 2], memory: &mut [u8]) {
+    pub fn recur(&mut self, layer: usize, block: &DeltaNet, rows: Whereabouts, memory: &mut [u8]) {
         let (sizes, weights, heads) = (self.sizes, self.weights, block.heads);
         let ([normed, projected, found, operand, output], _) = cut(memory, sizes.delta_net(block));
         let projections = [block.qkv, block.gate, block.decay, block.strength];
@@ -32,7 +32,18 @@ impl Pass<'_> {
         let [taps, decay_bias, decay_rates] =
             [block.convolution, block.decay_bias, block.decay_rates].map(|id| &weights[id]);
         let (norm, found) = (weights.norm(&block.head_norm), cast_slice_mut(found));
-        let delta = Delta { heads, state, taps, decay_bias, decay_rates, norm, qkv, gates, decays, strengths };
+        let delta = Delta {
+            heads,
+            state: self.paging.layers[layer],
+            taps,
+            decay_bias,
+            decay_rates,
+            norm,
+            qkv,
+            gates,
+            decays,
+            strengths,
+        };
         self.kernels.recur(delta, rows, self.kv, found);
         self.clock.lap(Operator::Attention);
 

@@ -81,7 +81,7 @@ impl Sizes<'_> {
 
     /// Hidden activations, every choice's output, and their sum.
     fn waves(self, block: &Experts) -> [usize; 3] {
-        let outputs = self.rows * block.router.per_token * self.decoder.hidden() * F32;
+        let outputs = self.rows * block.router.per_token * self.hidden * F32;
         [self.expert_operands(block)[1].bytes(self.wave_rows(block)), outputs, self.stream_for(block.output_norm)]
     }
 
@@ -101,8 +101,7 @@ impl Pass<'_> {
         meanwhile: impl FnOnce(&mut Self, &mut [u8]),
         memory: &mut [u8],
     ) -> Result<(), Error> {
-        let (width, wave_rows, per_token) =
-            (self.sizes.decoder.hidden(), self.sizes.wave_rows(block), block.router.per_token);
+        let (width, wave_rows, per_token) = (self.sizes.hidden, self.sizes.wave_rows(block), block.router.per_token);
         let ([normed, logits, choices], memory) = cut(memory, self.sizes.routing(block));
         let (mut input, choices) = self.route(block, normed, logits, choices);
         let ([rows, places, starts, first_outputs], memory) = cut(memory, self.sizes.grouping(block));
@@ -217,7 +216,7 @@ impl Pass<'_> {
 
         self.kernels.multiply(&downs, hidden, outputs);
         if let Some(ids) = block.biases {
-            let (set, width) = (self.kernels.instruction_set(), self.sizes.decoder.hidden());
+            let (set, width) = (self.kernels.instruction_set(), self.sizes.hidden);
             for (expert, own_rows) in wave {
                 let (outputs, bias) =
                     (&mut outputs[own_rows.start * width..own_rows.end * width], bias(ids.down, *expert));

@@ -55,7 +55,7 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn transform(&mut self, block: &Mlp, memory: &mut [u8]) {
+    pub fn transform(&mut self, block: &Mlp, memory: &mut [u8]) {
         let (sizes, rows) = (self.sizes, self.sizes.rows);
         let ([normed, hidden, output, gates], _) = cut(memory, sizes.mlp(block));
         let normed = self.normalize(&block.norm, sizes.mlp_operand(block), normed);

@@ -71,9 +71,9 @@ impl Footprint {
             page: paging.page_bytes,
             state_pages: paging.state_pages,
             granule: Region::granule(decoder.dense_bytes() + experts.all),
-            least_scratch: Sizes { decoder, rows: FEWEST_ROWS }.total(),
+            least_scratch: Sizes::new(decoder, FEWEST_ROWS).total(),
             resident_rows,
-            resident_scratch: Sizes { decoder, rows: resident_rows }.total(),
+            resident_scratch: Sizes::new(decoder, resident_rows).total(),
         }
     }
 
@@ -118,13 +118,13 @@ impl Footprint {
         let (mut fits, mut too_many) = (FEWEST_ROWS, most + 1);
         while too_many - fits > 1 {
             let rows = fits.midpoint(too_many);
-            *(if (Sizes { decoder, rows }).total() <= spare / 4 * 3 { &mut fits } else { &mut too_many }) = rows;
+            *(if Sizes::new(decoder, rows).total() <= spare / 4 * 3 { &mut fits } else { &mut too_many }) = rows;
         }
         fits
     }
 
     /// The most scratch that any batch can have.
     pub(super) fn scratch_capacity(decoder: &Decoder) -> usize {
-        Sizes { decoder, rows: MOST_ROWS }.total()
+        Sizes::new(decoder, MOST_ROWS).total()
     }
 }

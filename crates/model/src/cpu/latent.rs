@@ -3,8 +3,7 @@
 use arrayvec::ArrayVec;
 use bytemuck::cast_slice_mut;
 use rufous_kernels::{
-    Activations, Index, KvFormat, LatentHeads, LatentQueries, MAX_PRODUCTS, Pieces, Product, Shape, SharedKeys,
-    Whereabouts,
+    Activations, Index, LatentHeads, LatentQueries, MAX_PRODUCTS, Product, Shape, SharedKeys, Whereabouts,
 };
 
 use super::pass::{Angles, Pass};
@@ -53,13 +52,16 @@ impl Sizes<'_> {
 }
 
 impl Pass<'_> {
+    /// Keeps the rows' latents and, if it `recalls`, attends with them.
     pub fn attend_latent(
-        mut self,
+        &mut self,
+        layer: usize,
         block: &LatentAttention,
+        recalls: bool,
         rows: Whereabouts,
-        (format, [pieces, index_pieces]): (KvFormat, [Pieces; 2]),
         memory: &mut [u8],
     ) {
+        let (format, [pieces, index_pieces]) = (self.paging.format, self.paging.layers[layer]);
         let (sizes, set) = (self.sizes, self.kernels.instruction_set());
         let LatentHeads { latent, rotary, .. } = block.heads;
         let ([normed, projected, compressed], memory) = cut(memory, sizes.latents(block));
@@ -81,16 +83,19 @@ impl Pass<'_> {
 
         if let Some(indexer) = block.indexer() {
             let layout = SharedKeys { format, width: sizes.decoder.shape(indexer.key).rows, pieces: index_pieces };
-            self.index(indexer, block.rope, [&normed, &compressed], rows, layout, memory);
+            self.index(indexer, block.rope, (&normed, recalls.then_some(&compressed)), rows, layout, memory);
         }
-        self.recall(block, &compressed, rows, layout, memory);
+        if recalls {
+            self.recall(block, &compressed, rows, layout, memory);
+        }
     }
 
+    /// Keeps the indexer's keys and, given the compressed queries, chooses tokens.
     fn index(
         &mut self,
         indexer: &Indexer,
         rope: RopeId,
-        [normed, compressed]: [&Activations; 2],
+        (normed, compressed): (&Activations, Option<&Activations>),
         rows: Whereabouts,
         layout: SharedKeys,
         memory: &mut [u8],
@@ -99,16 +104,19 @@ impl Pass<'_> {
         let (heads, norm) = (sizes.decoder.shape(indexer.weights).rows, self.weights.norm(&indexer.key_norm));
         let ([projected, queries, scores], _) = cut(memory, sizes.indexing(indexer));
         let [keys, weights] = self.project(Operator::Projections, [indexer.key, indexer.weights], normed, projected);
-        let [queries] = self.project(Operator::Projections, [indexer.query], compressed, queries);
         let angles = Angles { ropes: &sizes.decoder.ropes, tables: self.rope_tables };
         self.kernels.update_rows(keys, keys.len() / sizes.rows, |row, key| {
             set.normalize(&mut key[..size], norm);
             set.rotate(&mut key[..size], size, angles.of(rope, row));
         });
+        self.kernels.remember_shared(keys, rows, layout, self.kv);
+
+        let Some(compressed) = compressed else { return };
+        let [queries] = self.project(Operator::Projections, [indexer.query], compressed, queries);
+        let angles = Angles { ropes: &sizes.decoder.ropes, tables: self.rope_tables };
         self.kernels.update_rows(queries, queries.len() / sizes.rows, |row, queries| {
             set.rotate(&mut queries[..heads * size], size, angles.of(rope, row));
         });
-        self.kernels.remember_shared(keys, rows, layout, self.kv);
         let index = Index { heads, queries, weights };
         self.kernels.choose_tokens(index, rows, layout, self.kv, cast_slice_mut(scores), self.chosen);
         self.clock.lap(Operator::Attention);

@@ -2,6 +2,7 @@
 
 mod attention;
 mod delta;
+mod draft;
 mod experts;
 mod feed_forward;
 mod footprint;
@@ -16,13 +17,14 @@ use std::sync::Arc;
 
 pub use footprint::{Footprint, Settings};
 use pass::Pass;
-use rufous_kernels::{Kernels, KvLayout, Position, Whereabouts};
+use rufous_kernels::{Kernels, Position, Whereabouts};
 use rufous_store::{Region, Store};
 use scratch::{MIXER_ROWS, Sizes};
 use weights::Weights;
 
 use crate::{
-    Backend, Batch, Decoder, Demand, Embedding, Error, Experts, FeedForward, Head, Mixer, Operator, Paging, Profile,
+    Backend, Batch, Decoder, Demand, Drafting, Embedding, Error, Experts, FeedForward, Head, Mixer, Operator, Paging,
+    Profile,
 };
 
 pub struct Cpu {
@@ -36,10 +38,12 @@ pub struct Cpu {
     kv: Region,
     scratch: Region,
     /// The bytes for each row of the buffers at the start of `scratch`.
-    lasting: [usize; 4],
+    lasting: [usize; 5],
     /// The rows of the batch under way, and how many of them are still in the residual stream.
     batch_rows: usize,
     rows: usize,
+    /// The width of that stream.
+    hidden: usize,
     profile: Profile,
 }
 
@@ -59,6 +63,7 @@ impl Cpu {
             scratch: Region::with_granule(Footprint::scratch_capacity(&decoder).min(budget), footprint.granule)?,
             batch_rows: 0,
             rows: 0,
+            hidden: 0,
             profile: Profile::default(),
             decoder,
             footprint,
@@ -74,23 +79,32 @@ impl Cpu {
 
     /// Some rows of the pass under way, and the memory for their current block.
     fn pass(&mut self, rows: Range<usize>) -> (Pass<'_>, &mut [u8]) {
-        let ([residual, rope_tables, chosen, counting], rest) =
+        let ([residual, taps, rope_tables, chosen, counting], rest) =
             scratch::cut(&mut self.scratch, self.lasting.map(|row| row * self.batch_rows));
         let own = |buffer: usize| rows.start * self.lasting[buffer]..rows.end * self.lasting[buffer];
         let pass = Pass {
-            sizes: Sizes { decoder: &self.decoder, rows: rows.len() },
+            sizes: Sizes { decoder: &self.decoder, rows: rows.len(), hidden: self.hidden },
             kernels: &mut self.kernels,
             store: &mut self.store,
             weights: &self.weights,
             kv: &mut self.kv,
-            residual: bytemuck::cast_slice_mut(&mut residual[own(0)]),
+            residual: &mut bytemuck::cast_slice_mut(residual)[rows.start * self.hidden..rows.end * self.hidden],
+            input: None,
+            paging: &self.paging,
             sum: None,
-            rope_tables: bytemuck::cast_slice_mut(&mut rope_tables[own(1)]),
-            chosen: bytemuck::cast_slice_mut(&mut chosen[own(2)]),
+            taps: bytemuck::cast_slice_mut(&mut taps[own(1)]),
+            rope_tables: bytemuck::cast_slice_mut(&mut rope_tables[own(2)]),
+            chosen: bytemuck::cast_slice_mut(&mut chosen[own(3)]),
             counting: bytemuck::cast_slice_mut(counting),
             clock: pass::Clock::start(&mut self.profile),
         };
         (pass, rest)
+    }
+
+    /// The rows of the batch, in the even parts that a mixer takes.
+    fn mixer_ranges(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (rows, step) = (self.rows, self.rows.div_ceil(self.rows.div_ceil(MIXER_ROWS)));
+        (0..rows).step_by(step).map(move |first| first..rows.min(first + step))
     }
 }
 
@@ -120,8 +134,7 @@ impl Backend for Cpu {
     }
 
     fn reserve(&mut self, demand: Demand) -> Result<(), Error> {
-        let mut sizes =
-            [Sizes { decoder: &self.decoder, rows: demand.rows }.total(), demand.pages * self.footprint.page];
+        let mut sizes = [Sizes::new(&self.decoder, demand.rows).total(), demand.pages * self.footprint.page];
         // Memory that nothing else wants is kept, since faulting it in again takes time.
         if self.store.has_spare(self.scratch.growth(sizes[0]) + self.kv.growth(sizes[1])) {
             sizes = [sizes[0].max(self.scratch.len()), sizes[1].max(self.kv.len())];
@@ -148,25 +161,21 @@ impl Backend for Cpu {
     }
 
     fn embed(&mut self, block: &Embedding, batch: &Batch) -> Result<(), Error> {
-        (self.batch_rows, self.rows) = (batch.rows(), batch.rows());
+        (self.batch_rows, self.rows, self.hidden) =
+            (batch.rows(), batch.rows(), self.decoder.shape(block.table).columns);
         self.store.advance(batch.rows());
         self.pass(0..self.rows).0.embed(block, batch);
         Ok(())
     }
 
     fn mix(&mut self, layer: usize, block: &Mixer, batch: &Batch) -> Result<(), Error> {
-        let (format, pieces) = (self.paging.format, self.paging.layers[layer]);
-        let step = self.rows.div_ceil(self.rows.div_ceil(MIXER_ROWS));
-        for (first, positions) in (0..).step_by(step).zip(batch.positions.chunks(step)) {
-            let rows = Whereabouts { positions, page_table: &batch.page_table };
-            let (pass, memory) = self.pass(first..first + positions.len());
+        for range in self.mixer_ranges() {
+            let rows = Whereabouts { positions: &batch.positions[range.clone()], page_table: &batch.page_table };
+            let (mut pass, memory) = self.pass(range);
             match block {
-                Mixer::Attention(block) => {
-                    let layout = KvLayout { format, heads: block.heads, window: block.window, slabs: pieces[0] };
-                    pass.attend(block, rows, layout, memory);
-                }
-                Mixer::Latent(block) => pass.attend_latent(block, rows, (format, pieces), memory),
-                Mixer::DeltaNet(block) => pass.recur(block, rows, pieces, memory),
+                Mixer::Attention(block) => pass.attend(layer, block, false, rows, memory),
+                Mixer::Latent(block) => pass.attend_latent(layer, block, true, rows, memory),
+                Mixer::DeltaNet(block) => pass.recur(layer, block, rows, memory),
             }
         }
         let cost = |position: &Position| self.paging.mixing_cost(&self.decoder, layer, position.index as usize);
@@ -183,7 +192,7 @@ impl Backend for Cpu {
     }
 
     fn keep(&mut self, rows: &[u32]) -> Result<(), Error> {
-        let (width, residual) = (self.decoder.hidden(), self.pass(0..self.rows).0.residual);
+        let (width, residual) = (self.hidden, self.pass(0..self.rows).0.residual);
         for (to, &from) in rows.iter().enumerate() {
             residual.copy_within(from as usize * width..(from as usize + 1) * width, to * width);
         }
@@ -194,6 +203,10 @@ impl Backend for Cpu {
     fn logits(&mut self, block: &Head, rows: Range<usize>) -> Result<&mut [f32], Error> {
         let (pass, memory) = self.pass(rows);
         Ok(pass.logits(block, memory))
+    }
+
+    fn drafting(&mut self) -> Option<&mut dyn Drafting> {
+        self.decoder.draft.is_some().then_some(self)
     }
 
     fn start_warming(&mut self, hot_set: Option<&Path>) {

@@ -8,7 +8,7 @@ use rufous_store::Store;
 
 use super::scratch::{Operand, Sizes, cut};
 use super::weights::Weights;
-use crate::{Batch, Cost, Embedding, Head, Linear, Norm, Operator, Profile, Rope, RopeId};
+use crate::{Batch, Cost, Embedding, Head, Linear, Norm, Operator, Paging, Profile, Rope, RopeId};
 
 /// Charges the time since the last lap to an operator.
 pub(super) struct Clock<'a> {
@@ -57,10 +57,14 @@ pub(super) struct Pass<'a> {
     pub kernels: &'a mut Kernels,
     pub store: &'a mut Store,
     pub weights: &'a Weights,
+    pub paging: &'a Paging,
     pub kv: &'a mut [u8],
     pub residual: &'a mut [f32],
+    /// What a block takes in place of the normed residual stream, if a drafter has worked on that.
+    pub input: Option<&'a [f32]>,
     /// Where outputs are gathered in place of the residual stream, if a block normalises their sum.
     pub sum: Option<&'a mut [f32]>,
+    pub taps: &'a mut [f32],
     pub rope_tables: &'a mut [f32],
     /// The tokens that the latest indexer chose for each row.
     pub chosen: &'a mut [u32],
@@ -109,10 +113,11 @@ impl Pass<'_> {
 
     /// The residual stream under `norm`.
     pub fn normalize<'m>(&mut self, norm: &Norm, operand: Operand, buffer: &'m mut [u8]) -> Activations<'m> {
-        let (mut normed, width) = (operand.lay_out(buffer, self.sizes.rows), self.sizes.decoder.hidden());
-        let residual = &*self.residual;
-        self.kernels.prepare(&|row| &residual[row * width..], Some(self.weights.norm(norm)), &mut normed);
-        self.clock.lap(Operator::Rows);
+        let residual = std::mem::take(&mut self.residual);
+        let (values, norm) =
+            self.input.map_or((&residual[..self.sizes.rows * self.sizes.hidden], Some(norm)), |input| (input, None));
+        let normed = self.prepare(values, norm, operand, buffer);
+        self.residual = residual;
         normed
     }
 
@@ -160,7 +165,7 @@ impl Pass<'_> {
     pub fn add_output(&mut self, output: &mut [f32], norm: Option<&Norm>, weight: impl Fn(usize) -> f32 + Sync) {
         if let Some(norm) = norm.map(|norm| self.weights.norm(norm)) {
             let set = self.kernels.instruction_set();
-            self.kernels.update_rows(output, self.sizes.decoder.hidden(), |_, output| set.normalize(output, norm));
+            self.kernels.update_rows(output, self.sizes.hidden, |_, output| set.normalize(output, norm));
         }
         self.add(output, |row| [(row, weight(row))]);
     }
@@ -168,7 +173,7 @@ impl Pass<'_> {
     /// Adds to each row its `terms`: rows of `parts` with their weights.
     pub fn add<T: IntoIterator<Item = (usize, f32)>>(&mut self, parts: &[f32], terms: impl Fn(usize) -> T + Sync) {
         let total = self.sum.as_deref_mut().unwrap_or(self.residual);
-        self.kernels.accumulate(total, self.sizes.decoder.hidden(), parts, terms);
+        self.kernels.accumulate(total, self.sizes.hidden, parts, terms);
         self.clock.lap(Operator::Rows);
     }
 }

@@ -59,9 +59,15 @@ impl Operand {
 pub(super) struct Sizes<'a> {
     pub decoder: &'a Decoder,
     pub rows: usize,
+    /// The width of the residual stream, which a drafter may have its own of.
+    pub hidden: usize,
 }
 
-impl Sizes<'_> {
+impl<'a> Sizes<'a> {
+    pub fn new(decoder: &'a Decoder, rows: usize) -> Self {
+        Self { decoder, rows, hidden: decoder.hidden() }
+    }
+
     pub fn operand<const N: usize>(self, matrices: [MatrixId; N]) -> Operand {
         Operand::of(matrices.map(|matrix| self.decoder.shape(matrix)))
     }
@@ -72,7 +78,7 @@ impl Sizes<'_> {
 
     /// A buffer like the residual stream, if there is a `norm` to gather its input in.
     pub fn stream_for(self, norm: Option<Norm>) -> usize {
-        norm.map_or(0, |_| self.rows * self.decoder.hidden() * F32)
+        norm.map_or(0, |_| self.stream())
     }
 
     /// How many rows' logits fit in `bytes`.
@@ -82,7 +88,17 @@ impl Sizes<'_> {
 
     /// The memory for a whole pass, with the logits of at least one row at a time.
     pub fn total(self) -> usize {
-        let (layers, mixing) = (&self.decoder.layers, Self { rows: self.rows.min(MIXER_ROWS), ..self });
+        let drafting = self.decoder.draft.as_ref().map_or(0, |draft| {
+            let own = Self { hidden: self.decoder.shape(draft.embedding.table).columns, ..self };
+            Self { rows: self.rows.min(MIXER_ROWS), ..own }.drafting(draft)
+                + own.largest_block(&draft.layers, &draft.head)
+        });
+        let blocks = self.largest_block(&self.decoder.layers, &self.decoder.head).max(drafting);
+        total(lasting(self.decoder).map(|row| row * self.rows)) + blocks
+    }
+
+    fn largest_block(self, layers: &[Layer], head: &Head) -> usize {
+        let mixing = Self { rows: self.rows.min(MIXER_ROWS), ..self };
         let blocks = layers.iter().enumerate().map(|(index, layer)| {
             let next = layers.get(index + 1).and_then(Layer::experts);
             self.feed_forward(&layer.feed_forward, next).max(match &layer.mixer {
@@ -92,20 +108,28 @@ impl Sizes<'_> {
             })
         });
         // Sequences that decode together should share one pass over the head.
-        let head = total(Self { rows: 1, ..self }.head(&self.decoder.head)) * self.rows.min(16);
-        total(lasting(self.decoder).map(|row| row * self.rows)) + blocks.fold(head, usize::max)
+        let head = total(Self { rows: 1, ..self }.head(head)) * self.rows.min(16);
+        blocks.fold(head, usize::max)
     }
 }
 
-/// The bytes for each row of what lasts through the pass: the residual stream, RoPE tables, the tokens that an indexer
+/// The bytes for each row of what lasts through the pass: the residual stream, a drafter's taps of it, RoPE tables, the tokens that an indexer
 /// chose, and the numbers 0, 1, 2… to name rows by, and their experts or heads.
-pub(super) fn lasting(decoder: &Decoder) -> [usize; 4] {
+pub(super) fn lasting(decoder: &Decoder) -> [usize; 5] {
     let (chosen, mut numbers) = (decoder.chosen_tokens().unwrap_or(0), 1);
-    for layer in &decoder.layers {
+    for layer in decoder.all_layers() {
         numbers = numbers.max(layer.experts().map_or(0, |block| block.router.per_token));
         if let Mixer::Latent(block) = &layer.mixer {
             numbers = numbers.max(block.heads.count);
         }
     }
-    [decoder.hidden() * F32, width(&decoder.ropes) * F32, chosen * U32, numbers * U32]
+    let (hidden, draft) = (decoder.hidden(), decoder.draft.as_ref());
+    let widest = draft.map_or(hidden, |draft| decoder.shape(draft.embedding.table).columns.max(hidden));
+    [
+        widest * F32,
+        draft.map_or(0, |draft| draft.taps.len()) * hidden * F32,
+        width(&decoder.ropes) * F32,
+        chosen * U32,
+        numbers * U32,
+    ]
 }

@@ -24,7 +24,7 @@ impl Weights {
         let matrices = decoder.matrices.iter().map(|part| part.shape).scan(0, place).collect();
 
         let mut vectors = decoder.read_vectors()?;
-        for layer in &decoder.layers {
+        for layer in decoder.all_layers() {
             if let Mixer::DeltaNet(block) = &layer.mixer {
                 let by_channel = &vectors[block.convolution.0];
                 let tap = |tap: usize| by_channel[tap..].iter().step_by(DeltaHeads::TAPS).copied();

@@ -41,12 +41,13 @@ fn describe(model: &mut Builder) -> Result<Decoder> {
         model.limit_context(chosen, reason);
     }
     deepseek::describe(model, |model, layer| {
-        if is_indexed && owners[layer] {
+        // A layer beyond the last is the drafter's, and has nobody to inherit from.
+        if is_indexed && owners.get(layer).copied().unwrap_or_else(|| model.expects(QUERY)) {
             return Ok(Sight::Indexed(indexer(model, heads, size, chosen)?));
         }
         // Some GGUFs have an indexer's weights in every layer.
         model.skip(["indexer", "self_attn.indexer"]);
-        Ok(if is_indexed { Sight::Inherited } else { Sight::All })
+        Ok(if is_indexed && layer < owners.len() { Sight::Inherited } else { Sight::All })
     })
 }
 

@@ -5,6 +5,7 @@
 
 mod builder;
 mod deepseek;
+mod dflash;
 mod gemma4;
 mod glm;
 mod gpt_oss;
@@ -17,12 +18,12 @@ mod phi_moe;
 mod qwen;
 mod qwen3_5;
 
-pub(crate) use builder::Purpose;
 use builder::{Builder, Result};
+pub(crate) use builder::{Purpose, has_next_token_head};
 pub use inventory::{Conversion, Inventory, Order, Role, Weight};
 use rufous_checkpoint::{Checkpoint, Container, shortened};
 
-use crate::Decoder;
+use crate::{Decoder, Drafter, Method};
 
 const FAMILIES: &[Family] = &[
     deepseek::V3,
@@ -55,6 +56,9 @@ struct Family {
 
 impl Family {
     fn of(checkpoint: &Checkpoint) -> Result<&'static Self> {
+        if dflash::is_drafter(checkpoint) {
+            return Ok(&dflash::FAMILY);
+        }
         let architecture = checkpoint.config.architecture.as_str();
         let names = |family: &Self| spellings(family.names, checkpoint.container);
         FAMILIES.iter().find(|family| names(family).any(|name| name == architecture)).ok_or_else(|| {
@@ -75,6 +79,34 @@ pub(crate) fn describe(checkpoint: &Checkpoint, purpose: Purpose) -> Result<(Dec
     let mut model = Builder::new(checkpoint, family, purpose)?;
     let decoder = (family.describe)(&mut model)?;
     Ok((decoder, model.finish()?))
+}
+
+/// `target`, with the checkpoint as its drafter.
+pub(crate) fn describe_drafter(checkpoint: &Checkpoint, target: &Decoder) -> Result<Decoder> {
+    let family = Family::of(checkpoint)?;
+    let mut model = Builder::new(checkpoint, family, Purpose::Run { context: None, own_drafter: false })?;
+    model.extend(target);
+    let drafted = if dflash::is_drafter(checkpoint) {
+        let draft = dflash::describe(&mut model, target)?;
+        model.with_draft(target, draft)
+    } else {
+        let own = (family.describe)(&mut model)?;
+        let unfit = |reason: String| Err(rufous_checkpoint::Error::invalid(&checkpoint.path, reason));
+        if own.vocabulary() != target.vocabulary() {
+            return unfit(format!(
+                "a drafter needs the model's {} tokens, not {}",
+                target.vocabulary(),
+                own.vocabulary()
+            ));
+        }
+        if own.chosen_tokens().is_some() {
+            return unfit("a model with an indexer cannot be a drafter".into());
+        }
+        let Decoder { embedding, layers, head, ropes, matrices, vectors, experts, files, .. } = own;
+        let draft = Some(Drafter { embedding, layers, head, taps: Vec::new(), method: Method::Model });
+        Decoder { draft, ropes, matrices, vectors, experts, files, ..target.clone() }
+    };
+    model.finish().map(|_| drafted)
 }
 
 /// Fails if a checkpoint is of a model that Rufous cannot run. It need hold no more than a config.

@@ -38,7 +38,10 @@ fn describe(model: &mut Builder, feed_forward: fn(&mut Builder, Norm) -> Result<
     model.norm_kind = if is_from_mlx { NormKind::Rms } else { NormKind::RmsFromZero };
 
     model.decoder(|model, layer| {
-        let mixer = match recurrent.as_ref().map_or((layer + 1) % interval != 0, |recurrent| recurrent[layer]) {
+        // A layer beyond the last is the drafter's.
+        let is_recurrent = layer < model.settings.layers
+            && recurrent.as_ref().map_or((layer + 1) % interval != 0, |recurrent| recurrent[layer]);
+        let mixer = match is_recurrent {
             true => Mixer::DeltaNet(delta_net(model)?),
             false => Mixer::Attention(attention(model)?),
         };

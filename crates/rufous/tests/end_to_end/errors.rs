@@ -16,7 +16,6 @@ fn wrong_usage() {
     for (arguments, word) in [
         ("run", "no prompt"),
         ("run Hi --ram lots", "8G"),
-        ("run Hi --draft small.gguf", "--draft"),
         ("run Hi --threads 0", "--threads"),
         ("run Hi --temperature -1", "temperature must be"),
         ("run Hi --top-p 2", "top_p must be"),

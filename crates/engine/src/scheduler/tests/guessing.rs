@@ -80,3 +80,41 @@ fn a_stop_token_among_the_guesses_ends_the_answer_there() {
     let (tokens, summary) = outcome(generation).unwrap();
     assert!(tokens == setup.alone(&request) && summary.finish == Finish::StopToken && summary.speculation.accepted > 0);
 }
+
+/// The tokens, and what became of the drafter's guesses.
+fn with_drafter(scheduler: &mut Scheduler, request: &Request) -> (Vec<Token>, [usize; 2], usize) {
+    let generation = scheduler.submit(copy(request));
+    scheduler.waiting[0].source = Box::new(Oracle { text: Vec::new(), wrong_every: 1 });
+    while !scheduler.is_idle() {
+        // What they have measured would make the number of guesses differ from run to run.
+        (scheduler.governor, scheduler.learned) = (Some(Governor::default()), Default::default());
+        scheduler.step();
+    }
+    let (tokens, Summary { speculation, cached_tokens, .. }) = outcome(generation).unwrap();
+    (tokens, [speculation.guessed, speculation.accepted], cached_tokens)
+}
+
+#[test]
+fn a_drafter_changes_no_token_and_guesses_as_well_from_a_saved_prefix() {
+    for (model, drafter) in [(RECURRENT, "qwen3_5_moe.gguf"), (PLAIN, "granitemoe"), (RECURRENT, "drafters/dflash2")] {
+        let (home, request) = (tempfile::tempdir().unwrap(), request(text(0, 150), 30));
+        let mut setup = Setup::new(model).home(home.path());
+        setup.options.draft = crate::Draft::Model(fixture(drafter));
+        let [cold, restarted] = [(); 2].map(|()| {
+            let mut scheduler = setup.start();
+            let outcome = with_drafter(&mut scheduler, &request);
+            scheduler.stop();
+            outcome
+        });
+        assert!(cold.0 == setup.alone(&request) && restarted.0 == cold.0, "{drafter}");
+        assert!(cold.1 == restarted.1 && cold.2 == 0 && restarted.2 > 128, "{drafter}");
+        // The first two are the model itself, otherwise rounded. The third is random.
+        let [guessed, accepted] = cold.1;
+        assert!(guessed > 10 && (accepted * 2 > guessed) == !drafter.contains("dflash"), "{drafter}: {:?}", cold.1);
+
+        let (mut scheduler, pair) =
+            (setup.start(), [copy(&request), crate::scheduler::tests::request(text(1, 70), 30)]);
+        scheduler.governor = Some(Governor::default());
+        assert!(scheduler.run(&pair).iter().zip(&pair).all(|((tokens, _), request)| *tokens == setup.alone(request)));
+    }
+}

@@ -62,7 +62,8 @@ impl Source for Unlucky {
 
 impl Setup {
     fn new(model: &str) -> Self {
-        let options = Options { threads: Some(1), prefix_cache: Some(1 << 30), ..Options::default() };
+        let options =
+            Options { threads: Some(1), prefix_cache: Some(1 << 30), draft: crate::Draft::Off, ..Options::default() };
         Self { model: model.into(), pages: None, options, mishap: Arc::default() }
     }
 
@@ -86,6 +87,7 @@ impl Setup {
         for file in &mut decoder.files {
             *file = Arc::new(Unlucky(Arc::clone(file), Arc::clone(&self.mishap)));
         }
+        let decoder = crate::draft::with_drafter(&decoder, &checkpoint, &self.options).unwrap().unwrap_or(decoder);
         let least = |pages| Footprint::new(&decoder, &settings).least_budget(pages * PAGE_TOKENS);
         let (budget, decoder) = (self.pages.map_or(1 << 30, least), Arc::new(decoder));
         let backend = Box::new(Cpu::new(Arc::clone(&decoder), &settings, budget).unwrap());

@@ -1,6 +1,7 @@
 //! What families are written with: settings and tensors by their two names, and the blocks that most models share.
 
 mod attention;
+mod draft;
 mod feed_forward;
 mod neutral;
 mod rope;
@@ -12,6 +13,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 pub(super) use attention::{ATTENTION_NORM, ATTENTION_OUTPUT, HEAD_COUNT, Projections};
+pub(crate) use draft::has_next_token_head;
 pub(super) use feed_forward::{EXPERT_COUNT, EXPERT_WIDTH, FEED_FORWARD_NORM, Layout, MLP_WIDTH, Mixture};
 use rufous_checkpoint::{Checkpoint, Container, Error};
 use rufous_store::{Expert, ModelFile, Part, Source};
@@ -27,8 +29,8 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 /// Why a model is being described.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
-    /// To run it, with the context that the user has asked for, if any.
-    Run { context: Option<usize> },
+    /// To run it, with the context that the user has asked for, if any, and perhaps with its head for guessing.
+    Run { context: Option<usize>, own_drafter: bool },
     /// To learn its sizes. No file is opened.
     Outline,
     /// To take its [`Inventory`].
@@ -52,6 +54,8 @@ pub(super) struct Builder<'a> {
     /// The stored tensors that are accounted for.
     used: HashSet<&'a str>,
     files: Vec<Arc<dyn Source>>,
+    /// Where the checkpoint's own start among them.
+    first_file: usize,
     matrices: Vec<Part>,
     vectors: Vec<Vector>,
     experts: Vec<Arc<[Expert]>>,
@@ -83,6 +87,7 @@ impl<'a> Builder<'a> {
             trunk: tensors::trunk(checkpoint),
             used: HashSet::new(),
             files: paths.iter().map(|path| open(path)).collect::<Result<_>>()?,
+            first_file: 0,
             matrices: Vec::new(),
             vectors: Vec::new(),
             experts: Vec::new(),
@@ -114,13 +119,7 @@ impl<'a> Builder<'a> {
         let vocabulary = self.settings.count(["vocab_size"; 2], MAX_VOCABULARY)?;
         let table = self.matrix_for(Role::Embedding, EMBEDDING, vocabulary, self.hidden)?;
 
-        let mut layers = Vec::new();
-        for index in 0..self.settings.layers {
-            self.settings.layer = Some(index);
-            layers.push(layer(self, index)?);
-        }
-        self.settings.layer = None;
-
+        let layers = self.layers(&mut layer)?;
         let norm = self.norm(["output_norm", "norm"])?;
         let tied = self.settings.get(["", "tie_word_embeddings"])?.unwrap_or(self.is_gguf() && !self.expects(HEAD));
         let matrix = if tied { table } else { self.matrix_for(Role::Head, HEAD, vocabulary, self.hidden)? };
@@ -129,10 +128,28 @@ impl<'a> Builder<'a> {
         }
         let biased = self.is_biased(HEAD, "lm_head_bias")?;
         let output = Linear { matrix, bias: biased.then(|| self.bias(HEAD, vocabulary)).transpose()? };
-        Ok(Decoder {
-            embedding: Embedding { table, scale: 1.0 },
+        let (embedding, head) = (Embedding { table, scale: 1.0 }, Head { norm, output, scale: 1.0, cap: None });
+        let drafts = matches!(self.purpose, Purpose::Run { own_drafter: true, .. });
+        let draft = drafts.then(|| self.next_token_head(embedding, head, layer)).transpose()?;
+        Ok(Decoder { draft, ..self.assemble(embedding, layers, head) })
+    }
+
+    pub fn layers(&mut self, mut layer: impl FnMut(&mut Self, usize) -> Result<Layer>) -> Result<Vec<Layer>> {
+        let mut layers = Vec::new();
+        for index in 0..self.settings.layers {
+            self.settings.layer = Some(index);
+            layers.push(layer(self, index)?);
+        }
+        self.settings.layer = None;
+        Ok(layers)
+    }
+
+    fn assemble(&mut self, embedding: Embedding, layers: Vec<Layer>, head: Head) -> Decoder {
+        Decoder {
+            embedding,
             layers,
-            head: Head { norm, output, scale: 1.0, cap: None },
+            head,
+            draft: None,
             ropes: self.ropes.drain(..).map(|(_, rope)| rope).collect(),
             context: self.context,
             context_limit: self.context_limit.take(),
@@ -140,7 +157,7 @@ impl<'a> Builder<'a> {
             vectors: take(&mut self.vectors),
             experts: take(&mut self.experts),
             files: self.files.clone(),
-        })
+        }
     }
 
     /// Fails if the family has left out anything that would change the model's answers.

@@ -113,7 +113,7 @@ impl Settings {
     /// A number from 1 to `most`. The file may give one for each layer.
     pub fn count(&mut self, names: Names, most: usize) -> Result<usize> {
         self.read.extend(spellings(names, self.container).map(str::to_owned));
-        let (key, layer) = (self.key(names), self.layer.unwrap_or(0));
+        let (key, layer) = (self.key(names), self.layer.unwrap_or(0).min(self.layers - 1));
         let count = match self.values.value(key) {
             Some(Value::Array(_)) if self.layer.is_some() => {
                 self.for_each_layer(names, self.values.require(key)?)?[layer]

@@ -108,7 +108,8 @@ impl Builder<'_> {
     pub fn find(&mut self, names: Names, suffix: &str, shape: &[usize]) -> Result<Found> {
         let name = self.stored_name(names, suffix);
         let weights = self.checkpoint.weights(&name, shape)?;
-        let part = Part::new(weights.encoding, weights.planes, weights.rows, weights.columns);
+        let planes = weights.planes.map(|(file, offset)| (self.first_file + file, offset));
+        let part = Part::new(weights.encoding, planes, weights.rows, weights.columns);
         self.used.extend(weights.names);
         Ok(Found { sources: vec![(name, shape.to_vec())], parts: vec![part] })
     }

@@ -45,7 +45,7 @@ struct Phase {
 
 impl Bench {
     pub fn execute(mut self) -> Result<()> {
-        (self.model.prefix_cache, self.model.draft) = (Some(0), rufous_api::Draft::Off);
+        (self.model.prefix_cache, self.model.draft) = (Some(0), "off".into());
         let (path, options) = self.model.resolve()?;
         let (limits, cost) = measure::limits(&path, options.clone())?;
         let phases = if self.machine_only { Vec::new() } else { self.run(&Model::open(path, options)?)?.into() };

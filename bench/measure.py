@@ -43,7 +43,11 @@ def measure(row: Row, engine: Engine) -> Run:
             client.time_completion(server.port, prompts.warm_up(family), 8)
         reads = [server.bytes_read()]
         timing = client.time_completion(
-            server.port, prompt, row.output_tokens, lambda: reads.append(server.bytes_read()), sampling
+            server.port,
+            prompt,
+            row.output_tokens,
+            lambda: reads.append(server.bytes_read()),
+            sampling,
         )
         reads.append(server.bytes_read())
         routing = Routing.parse(server.log.read_text(errors="replace"))

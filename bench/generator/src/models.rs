@@ -22,13 +22,15 @@ impl Model {
     }
 
     pub(crate) fn config(self, layers: usize) -> Value {
-        let each_layer = |kind: fn(usize) -> &'static str| (0..layers).map(kind).collect::<Vec<_>>();
+        let each_layer = |kind: &dyn Fn(usize) -> &'static str| (0..layers).map(kind).collect::<Vec<_>>();
+        // However few the layers, one of them has attention.
+        let attends = |layer| layer % 4 == 3 || layers < 4 && layer + 1 == layers;
         match self {
             Self::Qwen => json!({
                 "model_type": "qwen3_5_moe_text", "num_hidden_layers": layers, "hidden_size": 2048,
                 "vocab_size": 248_320, "max_position_embeddings": 262_144, "rms_norm_eps": 1e-6,
                 "tie_word_embeddings": false, "full_attention_interval": 4,
-                "layer_types": each_layer(|layer| if layer % 4 == 3 { "full_attention" } else { "linear_attention" }),
+                "layer_types": each_layer(&|layer| if attends(layer) { "full_attention" } else { "linear_attention" }),
                 "num_attention_heads": 16, "num_key_value_heads": 2, "head_dim": 256,
                 "rope_parameters": {
                     "rope_type": "default", "rope_theta": 1e7, "partial_rotary_factor": 0.25,
@@ -47,7 +49,7 @@ impl Model {
                 "qk_nope_head_dim": 192, "qk_rope_head_dim": 64, "v_head_dim": 256,
                 "rope_parameters": { "rope_type": "default", "rope_theta": 8e6 }, "rope_interleave": true,
                 "index_n_heads": 32, "index_head_dim": 128, "index_topk": 2048, "indexer_rope_interleave": true,
-                "indexer_types": each_layer(|layer| if layer < 3 || layer % 4 == 2 { "full" } else { "shared" }),
+                "indexer_types": each_layer(&|layer| if layer < 3 || layer % 4 == 2 { "full" } else { "shared" }),
                 "first_k_dense_replace": 3, "intermediate_size": 12_288,
                 "n_routed_experts": 256, "num_experts_per_tok": 8, "n_shared_experts": 1, "moe_intermediate_size": 2048,
                 "scoring_func": "sigmoid", "topk_method": "noaux_tc", "n_group": 1, "topk_group": 1,

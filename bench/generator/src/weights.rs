@@ -7,7 +7,7 @@ use crate::Model;
 use crate::image::Content;
 
 /// What a block adds to the residual stream, relative to the stream. Each token then keeps to its own experts instead
-/// of all drifting together, and a layer's state foretells the next layer's choices about as well as Granite's does.
+/// of all drifting together, and a layer's state foretells most of the next layer's choices, as Granite's does.
 const CONTRIBUTION: f32 = 0.12;
 
 /// How much the router's rows differ in length, as the deviation of its logarithm. Longer rows are chosen more.

@@ -11,8 +11,11 @@ use rufous_model::Decoder;
 
 use crate::{Error, Options};
 
-/// What a tokenizer holds for each token of its vocabulary, as measured on those of 49,000 and 248,000.
-const TOKENIZER_BYTES: u64 = 100;
+/// About what a tokenizer holds for each token of its vocabulary.
+const TOKENIZER_BYTES: u64 = 200;
+
+/// What a process that runs a model holds and one that plans does not: the chat template, a server and their code.
+const RUNNING_BYTES: u64 = 6 << 20;
 
 /// A way of quantising a model that has not been done yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,9 +32,8 @@ pub struct Outline {
     /// One of the weights' files, if they are on this machine.
     file: Option<PathBuf>,
     options: rufous_engine::Options,
-    /// Held, with the checkpoint, so that this process is as large as one that runs the model.
-    tokenizer: Option<Tokenizer>,
-    _checkpoint: Checkpoint,
+    /// So that this process is as large as one that runs the model.
+    _held: (Option<Tokenizer>, Checkpoint),
 }
 
 impl Outline {
@@ -55,7 +57,9 @@ impl Outline {
             None => {}
         }
         let decoder = Decoder::outline(&checkpoint).map_err(rufous_engine::Error::from)?;
-        Ok(Self { decoder, quant, file, options: options.into(), tokenizer, _checkpoint: checkpoint })
+        let reserved = RUNNING_BYTES + if is_missing { decoder.vocabulary() as u64 * TOKENIZER_BYTES } else { 0 };
+        let options = rufous_engine::Options { reserved, ..options.into() };
+        Ok(Self { decoder, quant, file, options, _held: (tokenizer, checkpoint) })
     }
 
     /// The one that was asked for, or that stands in for a config's own if Rufous cannot run that.
@@ -65,8 +69,7 @@ impl Outline {
 
     /// The budget in the options may be more than this machine has.
     pub fn forecast(&self) -> Result<Forecast, Error> {
-        let unloaded_tokens = if self.tokenizer.is_some() { 0 } else { self.decoder.vocabulary() as u64 };
-        Ok(Forecast::new(&self.decoder, &self.options, unloaded_tokens * TOKENIZER_BYTES)?)
+        Ok(Forecast::new(&self.decoder, &self.options)?)
     }
 
     /// Takes a few seconds. If the weights are not here, it times the disk on a temporary file in the options' home.

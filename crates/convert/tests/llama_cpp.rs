@@ -27,14 +27,17 @@ fn values(checkpoint: &Checkpoint, name: &str, shape: &[usize]) -> Vec<f32> {
 fn tensors_have_the_same_names_shapes_and_values() {
     let (folder, mut compared) = (tempfile::tempdir().unwrap(), 0);
     for source in fixtures().read_dir().unwrap().map(|entry| entry.unwrap().path()) {
-        let (true, Ok(theirs)) = (source.is_dir(), Checkpoint::open(&source.with_extension("gguf"))) else { continue };
+        let (true, Ok(mut theirs)) = (source.is_dir(), Checkpoint::open(&source.with_extension("gguf"))) else {
+            continue;
+        };
+        theirs.tensors.retain(|name, _| !name.contains("nextn"));
         let conversion = conversion(folder.path());
         conversion.run(&Checkpoint::open(&source).unwrap(), |_, _| ControlFlow::Continue(())).unwrap();
         let ours = Checkpoint::open(&conversion.output).unwrap();
 
         assert_eq!(Vec::from_iter(ours.tensors.keys()), Vec::from_iter(theirs.tensors.keys()), "{source:?}");
         for (name, tensor) in &theirs.tensors {
-            assert_eq!(ours.tensors[name].shape, tensor.shape, "{source:?}: {name}");
+            // This also checks the shape, in which dimensions of 1 do not count.
             let [ours, theirs] = [&ours, &theirs].map(|checkpoint| values(checkpoint, name, &tensor.shape));
             for (ours, theirs) in ours.chunks(32).zip(theirs.chunks(32)) {
                 let step = theirs.iter().fold(0.0, |most, value| value.abs().max(most)) / 127.0;

@@ -68,7 +68,8 @@ impl Options {
     pub(crate) fn check_context(&self, decoder: &Decoder) -> Result<(), Error> {
         let most = decoder.context;
         if self.context.is_some_and(|context| !(2..=most).contains(&context)) {
-            return Err(Error::InvalidOption(format!("the context must be from 2 to this model's {most} tokens")));
+            let why = decoder.context_limit.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
+            return Err(Error::InvalidOption(format!("the context must be from 2 to this model's {most} tokens{why}")));
         }
         Ok(())
     }
@@ -108,7 +109,7 @@ pub(crate) struct Room {
 impl Room {
     /// Fails unless there is room for `least(context)` bytes.
     pub fn find(decoder: &Decoder, options: &Options, least: impl FnOnce(usize) -> usize) -> Result<Self, Error> {
-        let room = Self::new(decoder, options, options.budget(), 0);
+        let room = Self::new(decoder, options, options.budget());
         let (least, context) = (least(room.least_context), room.least_context);
         if room.for_backend < least {
             return Err(Error::BudgetTooSmall { budget: room.budget, least: room.budget_for(least), context });
@@ -116,12 +117,11 @@ impl Room {
         Ok(room)
     }
 
-    /// What is left of `budget` once this process has grown by `to_come` bytes.
-    pub fn new(decoder: &Decoder, options: &Options, budget: u64, to_come: u64) -> Self {
+    pub fn new(decoder: &Decoder, options: &Options, budget: u64) -> Self {
         system::trim_heap();
         // The prefix cache moves pages through a buffer of its own.
         let buffers = Sampler::bytes(decoder.vocabulary()) + Paging::new(decoder, options.kv_format).page_bytes;
-        let outside = system::process_memory() + to_come + options.reserved + HEADROOM + buffers as u64;
+        let outside = system::process_memory() + options.reserved + HEADROOM + buffers as u64;
         Self {
             budget,
             outside,

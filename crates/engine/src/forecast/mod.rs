@@ -42,12 +42,11 @@ pub struct Forecast {
 }
 
 impl Forecast {
-    /// The budget may be more than this machine has. `to_come` is what a process that runs the model would hold beyond
-    /// what this one does.
-    pub fn new(decoder: &Decoder, options: &Options, to_come: u64) -> Result<Self, Error> {
+    /// The budget may be more than this machine has.
+    pub fn new(decoder: &Decoder, options: &Options) -> Result<Self, Error> {
         options.check_context(decoder)?;
         let footprint = Footprint::new(decoder, &options.settings()?);
-        let room = Room::new(decoder, options, options.ram.unwrap_or_else(|| options.budget()), to_come);
+        let room = Room::new(decoder, options, options.ram.unwrap_or_else(|| options.budget()));
         let least = footprint.least_budget(room.least_context);
         let pool = room.for_backend.max(least);
         let context = room.context(footprint.page_capacity(pool) - footprint.state_pages);

@@ -1,28 +1,27 @@
 //! The back-end trait on a device. Blocks only record their work; the host waits where it needs a result.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use rufous_model::cpu::Settings;
-use rufous_model::{
-    Backend, Batch, Decoder, Demand, Embedding, Error, Experts, FeedForward, Head, Mixer, Paging, Profile,
-};
+use rufous_model::{Backend, Batch, Decoder, Demand, Embedding, Error, Experts, FeedForward, Head, Mixer, Profile};
 use rufous_store::Store;
 use wgpu::{Buffer, SubmissionIndex};
 
 use crate::batch::Description;
-use crate::blocks::{AttentionBlock, Builder, EmbeddingBlock, ExpertsBlock, HeadBlock, MlpBlock, Pass};
+use crate::blocks::{Blocks, Builder, Pass};
 use crate::cache::Cache;
 use crate::kv::Kv;
+use crate::lanes::Lanes;
+use crate::place::F32;
 use crate::placement::Placement;
 use crate::product::Width;
 use crate::recorder::Recorder;
-use crate::scratch::{F32, Scratch};
+use crate::scratch::Scratch;
 use crate::staging::Staging;
 use crate::stopwatch::Stopwatch;
-use crate::{Budget, Device, KernelTime, check_support, support};
+use crate::{Budget, Device, KernelTime};
 
 /// The most layers of a narrow batch in one submission.
 const LAYERS_PER_SUBMISSION: usize = 3;
@@ -36,33 +35,6 @@ pub struct Gpu {
     work: Work,
 }
 
-struct Blocks {
-    embedding: EmbeddingBlock,
-    /// By layer, by gate matrix, and by bank.
-    attention: Vec<AttentionBlock>,
-    mlps: HashMap<usize, MlpBlock>,
-    experts: HashMap<usize, ExpertsBlock>,
-    head: HeadBlock,
-}
-
-impl Blocks {
-    fn new(mut builder: Builder, settings: &Settings) -> Result<Self, Error> {
-        let (decoder, builder) = (builder.decoder, &mut builder);
-        let (mut attention, mut mlps, mut experts) = (Vec::new(), HashMap::new(), HashMap::new());
-        for layer in &decoder.layers {
-            attention.push(AttentionBlock::new(builder, support::attention(layer), settings.kv_format)?);
-            if let Some(block) = &layer.feed_forward.mlp {
-                mlps.insert(block.gate.0, MlpBlock::new(builder, block)?);
-            }
-            if let Some(block) = layer.experts() {
-                experts.insert(block.bank, ExpertsBlock::new(builder, block)?);
-            }
-        }
-        let embedding = EmbeddingBlock::new(builder, &decoder.embedding)?;
-        Ok(Self { embedding, attention, mlps, experts, head: HeadBlock::new(builder, &decoder.head)? })
-    }
-}
-
 /// The forward pass under way.
 struct Work {
     recorder: Recorder,
@@ -73,6 +45,7 @@ struct Work {
     description: Description,
     rows: usize,
     width: Width,
+    layer: usize,
     last_layer: Option<SubmissionIndex>,
 }
 
@@ -80,12 +53,22 @@ impl Work {
     fn new(recorder: Recorder) -> Self {
         let (scratch, batch) = (Scratch::default().allocate(&recorder.device), recorder.device.buffer(0));
         let description = Description::default();
-        Self { recorder, scratch, scratch_rows: 0, batch, description, rows: 0, width: Width::Narrow, last_layer: None }
+        Self {
+            recorder,
+            scratch,
+            scratch_rows: 0,
+            batch,
+            description,
+            rows: 0,
+            width: Width::Narrow,
+            layer: 0,
+            last_layer: None,
+        }
     }
 
-    fn pass(&mut self) -> Pass<'_> {
+    fn pass<'a>(&'a mut self, kv: &'a Kv) -> Pass<'a> {
         let Self { recorder, scratch, batch, description, rows, width, .. } = self;
-        Pass { recorder, scratch, batch, description, rows: *rows, width: *width }
+        Pass { recorder, scratch, kv, batch, description, rows: *rows, width: *width }
     }
 
     /// Hands the device the layers before `layer`, if it is time to.
@@ -107,17 +90,23 @@ impl Gpu {
     /// Loads the dense weights, and the experts if they all fit. `budget.ram` must be at least the
     /// [`Footprint::least_ram`](crate::Footprint::least_ram).
     pub fn new(device: &Device, decoder: Arc<Decoder>, settings: &Settings, budget: Budget) -> Result<Self, Error> {
-        check_support(&decoder)?;
+        let decoder = decoder.expanded().map_or(decoder, Arc::new);
         let (placement, mut recorder) = (Placement::new(device, &decoder, settings, budget)?, Recorder::new(device));
         let mut store = Store::new(decoder.loader(settings.read_depth)?, &decoder.experts, placement.store_bytes)?;
         let mut staging = Staging::new(device, placement.staging_bytes, settings.kernels()?);
-        let blocks = Blocks::new(Builder::new(&decoder, &mut recorder, &mut store, &mut staging)?, settings)?;
+        let lanes = Lanes::new(&decoder, settings.kv_format);
+        let blocks = {
+            let values = decoder.read_vectors()?;
+            let builder =
+                Builder::new((&decoder, &values, settings.kv_format), &mut recorder, &mut store, &mut staging);
+            Blocks::new(builder, &lanes)?
+        };
         let mut cache = Cache::new(device, &decoder, &placement.slots, store, staging);
         if placement.is_resident {
             cache.complete(&mut recorder)?;
         }
         recorder.finish()?;
-        let kv = Kv::new(device, &decoder, &Paging::new(&decoder, settings.kv_format), placement.pages);
+        let kv = Kv::new(device, &lanes, placement.pages);
         Ok(Self { decoder, placement, blocks, cache, kv, work: Work::new(recorder) })
     }
 
@@ -149,7 +138,7 @@ impl Backend for Gpu {
     }
 
     fn state_pages(&self) -> usize {
-        0
+        self.kv.state_pages
     }
 
     fn row_capacity(&self, _pages: usize) -> usize {
@@ -196,14 +185,14 @@ impl Backend for Gpu {
         assert!(batch.tokens.iter().all(|&token| (token as usize) < self.decoder.vocabulary()));
         self.cache.advance(batch.rows());
         (work.rows, work.width) = (batch.rows(), Width::of(batch.rows()));
-        work.description.fill(batch, &self.decoder.ropes[0]);
+        work.description.fill(batch, &self.decoder.ropes, self.kv.state_pages);
         let bytes = size_of_val(&*work.description.words);
         if work.batch.size() < bytes as u64 {
             work.recorder.release_buffers()?;
             work.batch = work.recorder.device.buffer(bytes.next_power_of_two());
         }
         work.recorder.write(&work.batch, &work.description.words)?;
-        self.blocks.embedding.record(work.pass());
+        self.blocks.embedding.record(work.pass(&self.kv));
         Ok(())
     }
 
@@ -212,16 +201,14 @@ impl Backend for Gpu {
         if self.placement.is_resident {
             self.work.pace(layer)?;
         }
-        self.blocks.attention[layer].record(self.work.pass(), self.kv.layer(layer));
+        self.work.layer = layer;
+        self.blocks.layers[layer].0.record(&mut self.work.pass(&self.kv));
         Ok(())
     }
 
-    fn feed_forward(&mut self, block: &FeedForward, next: Option<&Experts>) -> Result<(), Error> {
-        if let Some(block) = &block.mlp {
-            self.blocks.mlps[&block.gate.0].record(self.work.pass());
-        }
-        let (Some(block), blocks) = (&block.experts, &self.blocks.experts) else { return Ok(()) };
-        blocks[&block.bank].record(self.work.pass(), &mut self.cache, next.map(|next| &blocks[&next.bank]))
+    fn feed_forward(&mut self, _block: &FeedForward, _next: Option<&Experts>) -> Result<(), Error> {
+        let layers = &self.blocks.layers[self.work.layer..];
+        layers[0].1.record(&mut self.work.pass(&self.kv), &mut self.cache, layers.get(1).map(|next| &next.1))
     }
 
     fn keep(&mut self, rows: &[u32]) -> Result<(), Error> {
@@ -240,7 +227,7 @@ impl Backend for Gpu {
     }
 
     fn logits(&mut self, _block: &Head, rows: Range<usize>) -> Result<&mut [f32], Error> {
-        self.blocks.head.logits(self.work.pass(), rows)
+        self.blocks.head.logits(self.work.pass(&self.kv), rows)
     }
 
     fn start_warming(&mut self, hot_set: Option<&Path>) {

@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
+use bytemuck::Pod;
 use pollster::block_on;
 use rufous_model::Error;
 use wgpu::{Buffer, BufferUsages, DeviceType, Features, SubmissionIndex};
@@ -82,6 +83,12 @@ impl Device {
     /// A buffer for kernels. A failure shows at the next [`Self::check`].
     pub(crate) fn buffer(&self, bytes: usize) -> Buffer {
         self.buffer_for(BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST, bytes)
+    }
+
+    pub(crate) fn buffer_with<T: Pod>(&self, values: &[T]) -> Buffer {
+        let buffer = self.buffer(size_of_val(values));
+        self.queue.write_buffer(&buffer, 0, bytemuck::cast_slice(values));
+        buffer
     }
 
     pub(crate) fn buffer_for(&self, usage: BufferUsages, bytes: usize) -> Buffer {

@@ -1,10 +1,15 @@
 //! Kernels: WGSL specialised for one model by constants, and compiled when first used.
 
 use std::collections::HashMap;
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::sync::{Arc, OnceLock};
 
+use wgpu::Buffer;
+
 use crate::Device;
+use crate::place::Place;
+use crate::recorder::{Call, Recorder};
+use crate::vectors::Vectors;
 
 /// The text of a file in `shaders/`.
 macro_rules! shader {
@@ -15,16 +20,18 @@ macro_rules! shader {
 pub(crate) use shader;
 
 /// WGSL being put together. Its declarations may come in any order.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Source(String);
 
-impl Source {
-    pub fn new() -> Self {
-        Self(shader!("prelude").into())
+impl AsRef<str> for Source {
+    fn as_ref(&self) -> &str {
+        &self.0
     }
+}
 
-    pub fn with(mut self, text: &str) -> Self {
-        self.0 += text;
+impl Source {
+    pub fn with(mut self, text: impl AsRef<str>) -> Self {
+        self.0 += text.as_ref();
         self
     }
 
@@ -37,10 +44,14 @@ impl Source {
     }
 
     pub fn flag(self, name: &str, value: bool) -> Self {
-        self.constant(name, format_args!("{value}"))
+        self.constant(name, value)
     }
 
-    fn constant(mut self, name: &str, value: std::fmt::Arguments) -> Self {
+    pub fn place(self, name: &str, place: Place) -> Self {
+        self.constant(name, format_args!("Place({}, {}, {})", place.start / 4, place.width / 4, place.step / 4))
+    }
+
+    pub fn constant(mut self, name: &str, value: impl Display) -> Self {
         _ = writeln!(self.0, "const {name} = {value};");
         self
     }
@@ -56,7 +67,7 @@ impl Kernel {
     pub fn pipeline(&self, device: &Device) -> &wgpu::ComputePipeline {
         self.pipeline.get_or_init(|| {
             let label = Some(self.name);
-            let source = wgpu::ShaderSource::Wgsl(self.source.0.as_str().into());
+            let source = wgpu::ShaderSource::Wgsl([shader!("prelude"), &self.source.0].concat().into());
             // With the checks that wgpu would add, prefill takes three times as long.
             let checks = wgpu::ShaderRuntimeChecks::unchecked();
             #[allow(unsafe_code)]
@@ -80,13 +91,44 @@ impl Kernel {
     }
 }
 
+/// A kernel with one layer's vectors, which are its last binding.
+pub(crate) struct Step {
+    kernel: Arc<Kernel>,
+    vectors: Buffer,
+}
+
+impl Step {
+    pub fn record(
+        &self,
+        recorder: &mut Recorder,
+        buffers: &[&Buffer],
+        call: impl Into<Option<Call>>,
+        grid: [usize; 3],
+    ) {
+        recorder.dispatch(&self.kernel, &[buffers, &[&self.vectors]].concat(), call, grid);
+    }
+}
+
 /// Lets layers of the same shape share their kernels.
-#[derive(Default)]
-pub(crate) struct Library(HashMap<Source, Arc<Kernel>>);
+pub(crate) struct Library {
+    pub device: Device,
+    kernels: HashMap<Source, Arc<Kernel>>,
+}
 
 impl Library {
+    pub fn new(device: &Device) -> Self {
+        Self { device: device.clone(), kernels: HashMap::new() }
+    }
+
     pub fn kernel(&mut self, name: &'static str, source: Source) -> Arc<Kernel> {
         let new = |source: &Source| Arc::new(Kernel { name, source: source.clone(), pipeline: OnceLock::new() });
-        Arc::clone(self.0.entry(source).or_insert_with_key(new))
+        Arc::clone(self.kernels.entry(source).or_insert_with_key(new))
+    }
+
+    pub fn step(&mut self, name: &'static str, source: Source, vectors: &Vectors) -> Step {
+        Step {
+            kernel: self.kernel(name, source.with(&vectors.constants)),
+            vectors: self.device.buffer_with(&vectors.values),
+        }
     }
 }

@@ -1,35 +1,31 @@
-//! Keys and values on the device: a buffer of pages for each layer, which grows as pages come into use.
+//! The pool of pages on the device: a buffer for each lane, which grows as pages come into use.
 
-use rufous_model::{Decoder, Error, Paging};
+use rufous_model::Error;
 use wgpu::Buffer;
 
+use crate::Device;
+use crate::lanes::{Home, Lanes};
 use crate::recorder::Recorder;
-use crate::{Device, support};
 
 /// Growing stops the device and copies every page, so it starts from this many.
 const FIRST_PAGES: usize = 16;
 
 pub(crate) struct Kv {
-    /// Each layer's buffer, and the bytes of one page in it.
-    layers: Vec<(Buffer, usize)>,
+    /// Each lane's buffer, and the bytes of one page in it.
+    lanes: Vec<(Buffer, usize)>,
     pages: usize,
     pub capacity: usize,
+    pub state_pages: usize,
 }
 
 impl Kv {
-    /// Each layer's share of a page.
-    pub fn layer_bytes(decoder: &Decoder, paging: &Paging) -> impl Iterator<Item = usize> {
-        let heads = decoder.layers.iter().map(|layer| support::attention(layer).heads.key_values);
-        heads.zip(&paging.layers).map(|(heads, [slabs, _])| heads * slabs.bytes)
+    pub fn new(device: &Device, lanes: &Lanes, capacity: usize) -> Self {
+        let buffers = lanes.bytes.iter().map(|&bytes| (device.buffer(0), bytes)).collect();
+        Self { lanes: buffers, pages: 0, capacity, state_pages: lanes.state_pages }
     }
 
-    pub fn new(device: &Device, decoder: &Decoder, paging: &Paging, capacity: usize) -> Self {
-        let layers = Self::layer_bytes(decoder, paging).map(|bytes| (device.buffer(0), bytes)).collect();
-        Self { layers, pages: 0, capacity }
-    }
-
-    pub fn layer(&self, layer: usize) -> &Buffer {
-        &self.layers[layer].0
+    pub fn lane(&self, home: Home) -> &Buffer {
+        &self.lanes[home.lane].0
     }
 
     pub fn has(&self, page: u32) -> bool {
@@ -41,10 +37,10 @@ impl Kv {
             return Ok(());
         }
         let grown = pages.next_power_of_two().max(FIRST_PAGES).min(self.capacity).max(pages);
-        for (buffer, page_bytes) in &mut self.layers {
+        for (buffer, page_bytes) in &mut self.lanes {
             let old = std::mem::replace(buffer, recorder.device.buffer(grown * *page_bytes));
             recorder.copy((&old, 0), (buffer, 0), self.pages * *page_bytes);
-            // Only one layer at a time is held twice.
+            // Only one lane at a time is held twice.
             recorder.release_buffers()?;
         }
         self.pages = grown;
@@ -52,12 +48,12 @@ impl Kv {
     }
 
     pub fn page_bytes(&self) -> usize {
-        self.layers.iter().map(|layer| layer.1).sum()
+        self.lanes.iter().map(|lane| lane.1).sum()
     }
 
     pub fn read_page(&self, recorder: &mut Recorder, page: usize, to: &mut [u8]) -> Result<(), Error> {
         let (whole, mut offset) = (recorder.device.buffer(to.len()), 0);
-        for &(ref buffer, bytes) in &self.layers {
+        for &(ref buffer, bytes) in &self.lanes {
             recorder.copy((buffer, page * bytes), (&whole, offset), bytes);
             offset += bytes;
         }
@@ -67,7 +63,7 @@ impl Kv {
     pub fn write_page(&self, recorder: &mut Recorder, page: usize, from: &[u8]) -> Result<(), Error> {
         let (whole, mut offset) = (recorder.device.buffer(from.len()), 0);
         recorder.write(&whole, from)?;
-        for &(ref buffer, bytes) in &self.layers {
+        for &(ref buffer, bytes) in &self.lanes {
             recorder.copy((&whole, offset), (buffer, page * bytes), bytes);
             offset += bytes;
         }
@@ -77,8 +73,8 @@ impl Kv {
 
     pub fn copy_page(&self, recorder: &mut Recorder, from: usize, to: usize) {
         // wgpu does not copy within one buffer.
-        let spare = recorder.device.buffer(self.layers.iter().map(|layer| layer.1).max().unwrap_or(0));
-        for &(ref buffer, bytes) in &self.layers {
+        let spare = recorder.device.buffer(self.lanes.iter().map(|lane| lane.1).max().unwrap_or(0));
+        for &(ref buffer, bytes) in &self.lanes {
             recorder.copy((buffer, from * bytes), (&spare, 0), bytes);
             recorder.copy((&spare, 0), (buffer, to * bytes), bytes);
         }

@@ -10,20 +10,21 @@ mod device;
 mod hardware;
 mod kernel;
 mod kv;
+mod lanes;
 pub mod limits;
+mod place;
 mod placement;
 mod product;
 mod recorder;
 mod scratch;
 mod staging;
 mod stopwatch;
-mod support;
 #[cfg(test)]
 mod tests;
+mod vectors;
 
 pub use backend::Gpu;
 pub use device::Device;
 pub use hardware::hardware;
 pub use placement::{Budget, Footprint};
 pub use stopwatch::KernelTime;
-pub use support::check_support;

@@ -33,7 +33,7 @@ impl Limits {
         const CHAIN: u32 = 1000;
         const COPIES: usize = 8;
         let (recorder, bytes) = (&mut Recorder::new(device), device.largest_buffer.min(1 << 30));
-        let kernel = Library::default().kernel("copy", Source::new().with(shader!("copy")));
+        let kernel = Library::new(device).kernel("copy", Source::default().with(shader!("copy")));
         let (source, destination) = (device.buffer(bytes), device.buffer(bytes));
         let copy = |recorder: &mut Recorder, grid| {
             recorder.dispatch(&kernel, &[&source, &destination], Call::new(0, 0, GRID_WIDTH * WORKGROUP_VECTORS), grid);

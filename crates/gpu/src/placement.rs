@@ -2,14 +2,14 @@
 
 use rufous_kernels::{Kernels, PAGE_TOKENS, RUN};
 use rufous_model::cpu::Settings;
-use rufous_model::{Decoder, Error, Paging};
+use rufous_model::{Decoder, Error};
 use rufous_store::ExpertSizes;
 
 use crate::Device;
 use crate::batch::Description;
 use crate::blocks::HeadBlock;
 use crate::cache::slot_bytes;
-use crate::kv::Kv;
+use crate::lanes::Lanes;
 use crate::product::Width;
 use crate::scratch::Scratch;
 use crate::staging::Staging;
@@ -26,6 +26,9 @@ const TRANSIT_BYTES: usize = 32 << 20;
 
 /// Of the memory beyond the least, the part that goes to longer batches, and that which goes to a longer context.
 const SPARE_SHARE: usize = 12;
+
+/// The states of other requests, and of cached prefixes, that are worth the room of some experts.
+const SPARE_STATES: usize = 4;
 
 /// What the back end may take.
 #[derive(Clone, Copy, Debug)]
@@ -47,38 +50,46 @@ pub struct Footprint {
     /// One slot for each layer, and one for each expert.
     least_experts: usize,
     all_experts: usize,
-    /// With the copy of one layer that growing takes.
+    /// With the copy of one lane that growing takes.
     page: usize,
-    largest_layer_page: usize,
-    /// On the host: threads, the driver, staging, and logits.
+    largest_lane: usize,
+    state_pages: usize,
+    /// On the host: threads, the driver, staging, vectors and logits.
     host: usize,
     store: ExpertSizes,
     staging: usize,
 }
 
 fn scratch_bytes(decoder: &Decoder, rows: usize) -> usize {
-    Scratch::sizes(decoder, rows).total() + Description::bytes(&decoder.ropes[0], rows, 0)
+    Scratch::sizes(decoder, rows).total() + Description::bytes(&decoder.ropes, rows)
 }
 
 impl Footprint {
     pub fn new(decoder: &Decoder, settings: &Settings) -> Self {
+        let expanded = decoder.expanded();
+        let decoder = expanded.as_ref().unwrap_or(decoder);
         let banks = || decoder.experts.iter();
         let runs = decoder.matrices.iter().map(|part| RUN * part.shape.row_bytes());
         let waves = banks().map(|bank| slot_bytes(bank) + (bank.len() * size_of::<u32>()).next_multiple_of(16));
         let staging = runs.chain(waves).fold(Staging::USUAL_BYTES, usize::max);
         let vectors = decoder.vector_bytes();
-        let paging = Paging::new(decoder, settings.kv_format);
-        let largest_layer_page = Kv::layer_bytes(decoder, &paging).fold(1, usize::max);
+        let lanes = Lanes::new(decoder, settings.kv_format);
+        let largest_lane = lanes.bytes.iter().copied().fold(1, usize::max);
         let threads = settings.threads * Kernels::BYTES_PER_THREAD + decoder.loader_footprint(settings.read_depth);
         let (store, logits) = (ExpertSizes::of(&decoder.experts), HeadBlock::scratch(decoder, MOST_ROWS).total());
-        let batch = Description::bytes(&decoder.ropes[0], MOST_ROWS, 0);
+        let batch = Description::bytes(&decoder.ropes, MOST_ROWS);
         Self {
             fixed: decoder.dense_bytes() + vectors + scratch_bytes(decoder, FEWEST_ROWS) + Staging::BUFFERS * staging,
             least_experts: banks().map(|bank| slot_bytes(bank)).sum(),
             all_experts: banks().map(|bank| bank.len() * slot_bytes(bank)).sum(),
-            page: paging.page_bytes + largest_layer_page,
-            host: threads + DRIVER_BYTES + (Staging::BUFFERS + 1) * staging + 2 * (store.tables + logits + batch),
-            largest_layer_page,
+            page: lanes.bytes.iter().sum::<usize>() + largest_lane,
+            host: threads
+                + DRIVER_BYTES
+                + (Staging::BUFFERS + 1) * staging
+                + vectors
+                + 2 * (store.tables + logits + batch),
+            largest_lane,
+            state_pages: lanes.state_pages,
             store,
             staging,
         }
@@ -86,7 +97,7 @@ impl Footprint {
 
     /// The least of the device's memory in which a sequence can have `context` tokens.
     pub fn least_vram(&self, context: usize) -> usize {
-        (self.fixed + self.least_experts).saturating_add(context.div_ceil(PAGE_TOKENS).saturating_mul(self.page))
+        (self.fixed + self.least_experts).saturating_add(self.pages(context).saturating_mul(self.page))
     }
 
     /// The least in which every expert is on the device as well.
@@ -97,6 +108,10 @@ impl Footprint {
     /// The least RAM, likewise.
     pub fn least_ram(&self, device: &Device, context: usize) -> usize {
         (self.host + self.transit()).saturating_add(if device.is_unified() { self.least_vram(context) } else { 0 })
+    }
+
+    fn pages(&self, context: usize) -> usize {
+        self.state_pages + context.div_ceil(PAGE_TOKENS)
     }
 
     fn transit(&self) -> usize {
@@ -128,14 +143,13 @@ impl Placement {
                 footprint.resident_vram(budget.most_context) + SPARE_SHARE * scratch_bytes(decoder, MOST_ROWS),
             ),
         };
-        let (least, least_pages) =
-            (footprint.least_vram(budget.least_context), budget.least_context.div_ceil(PAGE_TOKENS));
+        let (least, least_pages) = (footprint.least_vram(budget.least_context), footprint.pages(budget.least_context));
         let spare = vram.checked_sub(least).ok_or_else(|| {
             let (context, least) = (budget.least_context, least.div_ceil(1 << 20));
             let need = format!("with a context of {context} tokens this model needs at least {least}M");
             Error::GpuUnfit(format!("{}M of its memory is too little; {need}", vram >> 20))
         })?;
-        let most_pages = device.largest_buffer / footprint.largest_layer_page;
+        let most_pages = device.largest_buffer / footprint.largest_lane;
         let largest_slot = decoder.experts.iter().map(|bank| slot_bytes(bank)).fold(0, usize::max);
         if most_pages < least_pages || largest_slot > device.largest_buffer {
             let problem =
@@ -152,7 +166,8 @@ impl Placement {
         let more_pages = match is_resident {
             true => (spare - other_experts) / footprint.page,
             false => {
-                (spare / SPARE_SHARE / footprint.page).min(budget.most_context.div_ceil(PAGE_TOKENS) - least_pages)
+                let useful = footprint.pages(budget.most_context) + SPARE_STATES * footprint.state_pages;
+                (spare / SPARE_SHARE / footprint.page).min(useful - least_pages)
             }
         };
         let for_experts = (spare - more_pages * footprint.page).min(other_experts);

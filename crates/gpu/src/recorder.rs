@@ -9,6 +9,7 @@ use wgpu::{BindGroup, Buffer, BufferUsages, CommandEncoder, ComputePass, Compute
 
 use crate::Device;
 use crate::kernel::Kernel;
+use crate::lanes::Home;
 use crate::stopwatch::Stopwatch;
 
 /// The most storage buffers that every device lets a kernel have.
@@ -17,11 +18,17 @@ const MOST_BINDINGS: usize = 8;
 /// What changes from one dispatch of a kernel to the next.
 #[derive(Clone, Copy, Default, Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub(crate) struct Call([u32; 3]);
+pub(crate) struct Call([u32; 4]);
 
 impl Call {
-    pub fn new(rows: usize, first: usize, count: usize) -> Option<Self> {
-        Some(Self([rows, first, count].map(|value| value as u32)))
+    pub fn new(rows: usize, first: usize, count: usize) -> Self {
+        Self([rows, first, count, 0].map(|value| value as u32))
+    }
+
+    /// For a kernel that works on a layer's state.
+    pub fn at(mut self, home: Home) -> Self {
+        self.0[3] = home.first_piece as u32;
+        self
     }
 }
 
@@ -53,7 +60,7 @@ impl Recorder {
     }
 
     /// Runs `kernel` on a `grid` of workgroups. `call` is for the kernels that read it, and only those.
-    pub fn dispatch(&mut self, kernel: &Kernel, buffers: &[&Buffer], call: Option<Call>, grid: [usize; 3]) {
+    pub fn dispatch(&mut self, kernel: &Kernel, buffers: &[&Buffer], call: impl Into<Option<Call>>, grid: [usize; 3]) {
         if self.pass.is_none() || self.stopwatch.is_some() {
             let queries = self.stopwatch.as_mut().and_then(|stopwatch| stopwatch.next(kernel.name));
             let timestamp_writes = queries.as_ref().map(|(query_set, first)| wgpu::ComputePassTimestampWrites {
@@ -76,7 +83,7 @@ impl Recorder {
         let pass = self.pass.as_mut().expect("a pass has just been begun");
         pass.set_pipeline(pipeline);
         pass.set_bind_group(0, &*bind_group, &[]);
-        if let Some(call) = call {
+        if let Some(call) = call.into() {
             pass.set_immediates(0, bytemuck::bytes_of(&call));
         }
         let [x, y, z] = grid.map(|size| size as u32);

@@ -189,7 +189,7 @@ impl Decoder {
     }
 
     /// How many tokens an indexer lets a query see.
-    pub(crate) fn chosen_tokens(&self) -> Option<usize> {
+    pub fn chosen_tokens(&self) -> Option<usize> {
         // Later layers inherit what the first chose, so a model with any indexer has one there.
         match &self.layers.first()?.mixer {
             Mixer::Latent(block) => Some(block.indexer()?.chosen),

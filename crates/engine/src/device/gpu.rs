@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rufous_gpu::{Budget, Device, Footprint, Gpu, check_support, hardware};
+use rufous_gpu::{Budget, Device, Footprint, Gpu, hardware};
 use rufous_model::Decoder;
 use rufous_store::system::Ceiling;
 
@@ -20,7 +20,6 @@ const LEAST_RAM_TO_TRY: u64 = 1 << 30;
 const CPU: &str = "cpu";
 
 pub(super) fn start(decoder: &Arc<Decoder>, options: &Options) -> Result<Started, Error> {
-    check_support(decoder)?;
     start_on(&Device::open()?, decoder, options)
 }
 
@@ -39,7 +38,7 @@ fn start_on(device: &Device, decoder: &Arc<Decoder>, options: &Options) -> Resul
 
 /// Starts on a real GPU that computes this model rightly and faster than the CPU, if there is one.
 pub(super) fn start_if_faster(decoder: &Arc<Decoder>, options: &Options) -> Option<Started> {
-    let hardware = hardware().filter(|_| check_support(decoder).is_ok())?;
+    let hardware = hardware()?;
     let verdict = Verdict::new(&hardware, decoder, options);
     let ram = pressure::largest_budget(Ceiling::now()).min(options.ram.unwrap_or(u64::MAX));
     if ram < LEAST_RAM_TO_TRY || verdict.is(CPU) {

@@ -35,11 +35,11 @@ impl Trial {
         let token = |index: usize| (300 + 37 * index as u32) % decoder.vocabulary() as u32;
         // Two tokens in turn need few experts, which may have to come from the disk.
         let prompt: Vec<u32> = (0..PROMPT_TOKENS).map(|index| token(index % 2)).collect();
-        let mut answers = Vec::new();
+        let (mut answers, state) = (Vec::new(), Vec::from_iter(1..=backend.state_pages() as u32));
         let mut answer = |tokens: &[u32], start| {
             let mut batch = Batch::default();
-            batch.push(tokens, start, &[], &[0], 1);
-            backend.reserve(Demand { rows: tokens.len(), pages: 1 })?;
+            batch.push(tokens, start, &state, &[0], 1);
+            backend.reserve(Demand { rows: tokens.len(), pages: 1 + state.len() })?;
             _ = decoder.forward(backend, &batch, |_| ControlFlow::Continue(()))?;
             decoder.read_logits(backend, 1, |_, logits| {
                 if answers.len() <= CHECKED_STEPS {
@@ -55,6 +55,8 @@ impl Trial {
             answer(&[token(2 + steps)], PROMPT_TOKENS + steps)?;
             steps += 1;
         }
+        // Recurrent state cannot go back, except to the start.
+        answer(&prompt, 0)?;
         let start = Instant::now();
         (0..steps).try_for_each(|step| answer(&[token(2 + step)], PROMPT_TOKENS + step))?;
         Ok(Self { time: start.elapsed(), steps, answers })

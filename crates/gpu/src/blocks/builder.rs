@@ -1,98 +1,97 @@
-//! Bringing dense weights to the device, a staging buffer at a time.
+//! What blocks are built with, and the way of dense weights to the device.
 
-use std::collections::HashMap;
-
-use rufous_kernels::{RUN, Shape};
-use rufous_model::{Decoder, Error, MatrixId, Norm};
+use rufous_kernels::{KvFormat, RUN};
+use rufous_model::{Decoder, Error, RopeId};
 use rufous_store::{Part, Store};
 use wgpu::Buffer;
 
-use crate::kernel::Library;
-use crate::product::{Input, Output, Product, Recipe, Stack};
+use crate::batch::table_width;
+use crate::kernel::{Library, Source, shader};
 use crate::recorder::Recorder;
 use crate::staging::{Piece, Staging};
+use crate::vectors::Vectors;
 
 pub(crate) struct Builder<'a> {
     pub decoder: &'a Decoder,
+    /// The values of the decoder's vectors.
+    pub values: &'a [Vec<f32>],
+    pub kv_format: KvFormat,
     pub library: Library,
     recorder: &'a mut Recorder,
     store: &'a mut Store,
     staging: &'a mut Staging,
-    vectors: Vec<Vec<f32>>,
     /// Matrices that are there already, as the embedding is when the head is tied to it.
-    loaded: HashMap<Vec<usize>, Buffer>,
+    loaded: Vec<(Vec<Part>, Buffer)>,
     tiles: Vec<u8>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(
-        decoder: &'a Decoder,
+        (decoder, values, kv_format): (&'a Decoder, &'a [Vec<f32>], KvFormat),
         recorder: &'a mut Recorder,
         store: &'a mut Store,
         staging: &'a mut Staging,
-    ) -> Result<Self, Error> {
-        let (vectors, tiles) = (decoder.read_vectors()?, vec![0; staging.capacity()]);
-        Ok(Self {
-            decoder,
-            library: Library::default(),
-            recorder,
-            store,
-            staging,
-            vectors,
-            loaded: HashMap::new(),
-            tiles,
-        })
+    ) -> Self {
+        let (library, tiles) = (Library::new(&recorder.device), vec![0; staging.capacity()]);
+        Self { decoder, values, kv_format, library, recorder, store, staging, loaded: Vec::new(), tiles }
     }
 
-    /// A norm's weights, and the input of a product that applies it.
-    pub fn norm(&mut self, norm: &Norm) -> Result<(Buffer, Input), Error> {
-        let weights = &self.vectors[norm.weights.expect("the model was checked").0];
-        let buffer = self.recorder.device.buffer(size_of_val(&**weights));
-        self.recorder.write(&buffer, weights)?;
-        Ok((buffer, Input::Normed { epsilon: norm.epsilon }))
+    pub fn vectors(&self) -> Vectors<'a> {
+        Vectors::new(self.values)
     }
 
-    /// The product with `matrices`, whose results lie side by side.
-    pub fn product(
-        &mut self,
-        name: &'static str,
-        matrices: &[MatrixId],
-        input: Input,
-        output: Output,
-    ) -> Result<Product, Error> {
-        let shapes: Vec<Shape> = matrices.iter().map(|&matrix| self.decoder.shape(matrix)).collect();
-        let weights = self.weights(matrices)?;
-        Ok(Recipe { name, stack: Stack { shapes: &shapes, offset: 0 }, input, output, copies: 1 }
-            .dense(&mut self.library, weights))
+    /// WGSL that normalises a head, and rotates it by a rope.
+    pub fn head_source(&self, id: RopeId) -> Source {
+        let rope = &self.decoder.ropes[id.0];
+        (Source::default().with(shader!("norm")).with(shader!("rope")))
+            .size("ROPE_START", table_width(&self.decoder.ropes[..id.0]))
+            .size("ROPE_PAIRS", rope.width() / 2)
+            .flag("ADJACENT", rope.adjacent)
     }
 
-    /// A buffer with `matrices` one after another.
-    pub fn weights(&mut self, matrices: &[MatrixId]) -> Result<Buffer, Error> {
-        let ids: Vec<usize> = matrices.iter().map(|matrix| matrix.0).collect();
-        if let Some(buffer) = self.loaded.get(&ids) {
+    /// Shares `parts` out among as many of the device's buffers as they need.
+    pub fn sections(&self, parts: &[Part]) -> Vec<Vec<Part>> {
+        bundles(parts, self.recorder.device.largest_buffer)
+    }
+
+    /// A buffer with `parts` one after another.
+    pub fn weights(&mut self, parts: &[Part]) -> Result<Buffer, Error> {
+        if let Some((_, buffer)) = self.loaded.iter().find(|(loaded, _)| loaded == parts) {
             return Ok(buffer.clone());
         }
-        let parts = ids.iter().map(|&id| self.decoder.matrices[id]);
-        let (bytes, largest) =
-            (parts.clone().map(|part| part.shape.bytes()).sum(), self.recorder.device.largest_buffer);
+        let (bytes, largest) = (bytes_of(parts), self.recorder.device.largest_buffer);
         if bytes > largest {
-            let problem = format!("its buffers hold {}M, and a matrix has {}M", largest >> 20, bytes >> 20);
+            let problem = format!("its buffers hold {}M, and a layer's matrices have {}M", largest >> 20, bytes >> 20);
             return Err(Error::GpuUnfit(problem));
         }
         let (buffer, mut offset) = (self.recorder.device.buffer(bytes), 0);
-        for part in parts.flat_map(|part| cut(part, self.staging.capacity())).collect::<Vec<_>>() {
-            let bytes = &mut self.tiles[..part.shape.bytes()];
-            self.store.load(&[part], bytes)?;
+        for parts in bundles(parts, self.staging.capacity()) {
+            let bytes = &mut self.tiles[..bytes_of(&parts)];
+            self.store.load(&parts, bytes)?;
             self.staging.upload(self.recorder, &[Piece { bytes, buffer: &buffer, offset }])?;
             offset += bytes.len();
         }
-        self.loaded.insert(ids, buffer.clone());
+        self.loaded.push((parts.into(), buffer.clone()));
         Ok(buffer)
     }
 }
 
-/// Cuts a matrix into whole runs of rows with at most `bytes`.
-fn cut(part: Part, bytes: usize) -> impl Iterator<Item = Part> {
-    let (rows, step) = (part.shape.rows, bytes / part.shape.row_bytes() / RUN * RUN);
-    (0..rows).step_by(step).map(move |first| part.rows(first..rows.min(first + step)))
+fn bytes_of(parts: &[Part]) -> usize {
+    parts.iter().map(|part| part.shape.bytes()).sum()
+}
+
+/// Packs `parts` in order into bundles of at most `bytes`, cutting those that are larger into whole runs of rows.
+fn bundles(parts: &[Part], bytes: usize) -> Vec<Vec<Part>> {
+    let cut = |&part: &Part| {
+        let (rows, step) = (part.shape.rows, (bytes / part.shape.row_bytes() / RUN).max(1) * RUN);
+        (0..rows).step_by(step).map(move |first| part.rows(first..rows.min(first + step)))
+    };
+    let mut bundles: Vec<Vec<Part>> = Vec::new();
+    for part in parts.iter().flat_map(cut) {
+        match bundles.last_mut().filter(|last| bytes_of(last) + part.shape.bytes() <= bytes) {
+            Some(last) => last.push(part),
+            None => bundles.push(vec![part]),
+        }
+    }
+    bundles
 }

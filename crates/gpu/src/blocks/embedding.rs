@@ -1,26 +1,42 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use rufous_model::{Embedding, Error};
 use wgpu::Buffer;
 
+use super::dense::shapes;
 use super::{Builder, Pass};
 use crate::kernel::{Kernel, shader};
 use crate::product::Stack;
+use crate::recorder::Call;
 
-pub(crate) struct EmbeddingBlock {
+/// One section for each buffer that the table takes.
+pub(crate) struct EmbeddingBlock(Vec<Section>);
+
+struct Section {
+    tokens: Range<usize>,
     table: Buffer,
     kernel: Arc<Kernel>,
 }
 
 impl EmbeddingBlock {
     pub fn new(builder: &mut Builder, block: &Embedding) -> Result<Self, Error> {
-        let table = Stack { shapes: &[builder.decoder.shape(block.table)], offset: 0 };
-        let source = table.source().with(shader!("batch")).with(shader!("embed")).float("SCALE", block.scale);
-        Ok(Self { kernel: builder.library.kernel("embedding", source), table: builder.weights(&[block.table])? })
+        let (mut sections, mut tokens) = (Vec::new(), 0..0);
+        for parts in builder.sections(&[builder.decoder.matrices[block.table.0]]) {
+            let stack = Stack { shapes: &shapes(&parts), offset: 0 };
+            let source = stack.source().with(shader!("batch")).with(shader!("embed")).float("SCALE", block.scale);
+            let kernel = builder.library.kernel("embedding", source);
+            tokens = tokens.end..tokens.end + stack.rows();
+            sections.push(Section { tokens: tokens.clone(), table: builder.weights(&parts)?, kernel });
+        }
+        Ok(Self(sections))
     }
 
     pub fn record(&self, pass: Pass) {
-        let buffers = [&self.table, pass.batch, &pass.scratch.residual];
-        pass.recorder.dispatch(&self.kernel, &buffers, None, [pass.rows, 1, 1]);
+        for Section { tokens, table, kernel } in &self.0 {
+            let (buffers, call) =
+                ([table, pass.batch, &pass.scratch.residual], Call::new(0, tokens.start, tokens.len()));
+            pass.recorder.dispatch(kernel, &buffers, call, [pass.rows, 1, 1]);
+        }
     }
 }

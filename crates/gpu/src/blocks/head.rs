@@ -1,18 +1,18 @@
 use std::ops::Range;
 
 use rufous_model::{Decoder, Error, Head};
-use wgpu::Buffer;
 
+use super::dense::Dense;
 use super::{Builder, Pass};
-use crate::product::{Operands, Output, Product, Width};
-use crate::scratch::{F32, Scratch};
+use crate::place::F32;
+use crate::product::{Finish, Width};
+use crate::scratch::Scratch;
 
 /// Rows whose logits are computed and read back together.
 const MOST_ROWS: usize = 8;
 
 pub(crate) struct HeadBlock {
-    norm: Buffer,
-    product: Product,
+    product: Dense,
     /// The logits in a row, with padding.
     width: usize,
     logits: Vec<f32>,
@@ -20,9 +20,9 @@ pub(crate) struct HeadBlock {
 
 impl HeadBlock {
     pub fn new(builder: &mut Builder, block: &Head) -> Result<Self, Error> {
-        let (norm, normed) = builder.norm(&block.norm)?;
-        let product = builder.product("head", &[block.output.matrix], normed, Output::Stored(block.scale))?;
-        Ok(Self { norm, product, width: builder.decoder.shape(block.output.matrix).padded_rows(), logits: Vec::new() })
+        let finish = Finish { scale: block.scale, cap: block.cap, ..Finish::STORED };
+        let product = Dense::new(builder, "head", [block.output], builder.stream(block.norm), finish)?;
+        Ok(Self { product, width: builder.decoder.shape(block.output.matrix).padded_rows(), logits: Vec::new() })
     }
 
     pub fn scratch(decoder: &Decoder, rows: usize) -> Scratch<usize> {
@@ -32,11 +32,11 @@ impl HeadBlock {
 
     /// Waits for the logits of the first few of `rows`.
     pub fn logits(&mut self, pass: Pass, rows: Range<usize>) -> Result<&mut [f32], Error> {
-        let rows = rows.start..rows.end.min(rows.start + MOST_ROWS);
+        let (rows, scratch) = (rows.start..rows.end.min(rows.start + MOST_ROWS), pass.scratch);
         self.logits.resize(rows.len() * self.width, 0.0);
-        let operands = Operands { input: &pass.scratch.residual, norm: &self.norm, output: &pass.scratch.projected };
-        self.product.record(pass.recorder, Width::Narrow, rows, operands);
-        pass.recorder.read(operands.output, &mut self.logits)?;
+        let pass = &mut Pass { width: Width::Narrow, ..pass };
+        self.product.record_rows(pass, rows, &scratch.residual, &scratch.projected);
+        pass.recorder.read(&scratch.projected, &mut self.logits)?;
         Ok(&mut self.logits)
     }
 }

@@ -3,21 +3,31 @@
 
 mod attention;
 mod builder;
+mod delta;
+mod dense;
 mod embedding;
 mod experts;
+mod feed_forward;
 mod head;
-mod mlp;
+pub(crate) mod latent;
+pub(crate) mod router;
+mod splits;
+mod sum;
 
 pub(crate) use attention::AttentionBlock;
 pub(crate) use builder::Builder;
+pub(crate) use delta::DeltaBlock;
 pub(crate) use embedding::EmbeddingBlock;
-pub(crate) use experts::ExpertsBlock;
+pub(crate) use feed_forward::FeedForwardBlock;
 pub(crate) use head::HeadBlock;
-pub(crate) use mlp::MlpBlock;
+pub(crate) use latent::LatentBlock;
+use rufous_model::{Decoder, Error, Mixer};
 use wgpu::Buffer;
 
 use crate::batch::Description;
-use crate::product::{Operands, Product, Width};
+use crate::kv::Kv;
+use crate::lanes::{Home, Lanes};
+use crate::product::Width;
 use crate::recorder::Recorder;
 use crate::scratch::Scratch;
 
@@ -25,6 +35,7 @@ use crate::scratch::Scratch;
 pub(crate) struct Pass<'a> {
     pub recorder: &'a mut Recorder,
     pub scratch: &'a Scratch,
+    pub kv: &'a Kv,
     pub batch: &'a Buffer,
     pub description: &'a Description,
     /// The rows that are still in the residual stream.
@@ -32,15 +43,52 @@ pub(crate) struct Pass<'a> {
     pub width: Width,
 }
 
-impl Pass<'_> {
-    /// Fills `projected` with a product of the residual stream under `norm`.
-    fn project(&mut self, product: &Product, norm: &Buffer) {
-        let operands = Operands { input: &self.scratch.residual, norm, output: &self.scratch.projected };
-        product.record(self.recorder, self.width, 0..self.rows, operands);
+pub(crate) struct Blocks {
+    pub embedding: EmbeddingBlock,
+    pub layers: Vec<(MixerBlock, FeedForwardBlock)>,
+    pub head: HeadBlock,
+}
+
+impl Blocks {
+    pub fn new(mut builder: Builder, lanes: &Lanes) -> Result<Self, Error> {
+        let (decoder, builder, mut layers) = (builder.decoder, &mut builder, Vec::new());
+        for (layer, homes) in decoder.layers.iter().zip(&lanes.homes) {
+            let mixer = MixerBlock::new(builder, &layer.mixer, homes)?;
+            layers.push((mixer, FeedForwardBlock::new(builder, &layer.feed_forward)?));
+        }
+        let embedding = EmbeddingBlock::new(builder, &decoder.embedding)?;
+        Ok(Self { embedding, layers, head: HeadBlock::new(builder, &decoder.head)? })
+    }
+}
+
+pub(crate) enum MixerBlock {
+    Attention(Box<AttentionBlock>),
+    Latent(Box<LatentBlock>),
+    Delta(Box<DeltaBlock>),
+}
+
+impl MixerBlock {
+    fn new(builder: &mut Builder, block: &Mixer, homes: &[Home]) -> Result<Self, Error> {
+        Ok(match block {
+            Mixer::Attention(block) => Self::Attention(AttentionBlock::new(builder, block, homes[0])?.into()),
+            Mixer::Latent(block) => Self::Latent(LatentBlock::new(builder, block, homes)?.into()),
+            Mixer::DeltaNet(block) => Self::Delta(DeltaBlock::new(builder, block, homes[0])?.into()),
+        })
     }
 
-    /// Adds a product of `input` to the residual stream.
-    fn add(&mut self, product: &Product, input: &Buffer) {
-        product.record(self.recorder, self.width, 0..self.rows, Operands::without_norm(input, &self.scratch.residual));
+    pub fn scratch(decoder: &Decoder, block: &Mixer, rows: usize) -> Scratch<usize> {
+        match block {
+            Mixer::Attention(block) => AttentionBlock::scratch(decoder, block, rows),
+            Mixer::Latent(block) => LatentBlock::scratch(decoder, block, rows),
+            Mixer::DeltaNet(block) => DeltaBlock::scratch(decoder, block, rows),
+        }
+    }
+
+    pub fn record(&self, pass: &mut Pass) {
+        match self {
+            Self::Attention(block) => block.record(pass),
+            Self::Latent(block) => block.record(pass),
+            Self::Delta(block) => block.record(pass),
+        }
     }
 }

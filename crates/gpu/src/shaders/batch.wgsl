@@ -2,23 +2,30 @@
 
 @group(0) @binding(1) var<storage, read> batch: array<u32>;
 
-const PAGE_TOKENS = 64u;
+const ROW_WORDS = 6u;
 
 fn token_of(row: u32) -> u32 {
-    return batch[3 * row];
+    return batch[ROW_WORDS * row];
 }
 
 fn position_of(row: u32) -> u32 {
-    return batch[3 * row + 1];
+    return batch[ROW_WORDS * row + 1];
 }
 
-// One of the KV pages of the row's sequence.
-fn page_of(row: u32, index: u32) -> u32 {
-    return batch[batch[3 * row + 2] + index];
+// How many tokens of the row's sequence are certain.
+fn sure_of(row: u32) -> u32 {
+    return batch[ROW_WORDS * row + 2];
 }
 
-// The cosine and sine of a pair's angle, in heads of `size`.
-fn turn_of(row: u32, pair: u32, size: u32) -> vec2f {
-    let cosine = 3 * call.rows + row * size + pair;
-    return bitcast<vec2f>(vec2(batch[cosine], batch[cosine + size / 2]));
+fn state_page(row: u32, index: u32) -> u32 {
+    return batch[batch[ROW_WORDS * row + 3] + index];
+}
+
+fn token_page(row: u32, index: u32) -> u32 {
+    return batch[batch[ROW_WORDS * row + 4] + index];
+}
+
+// An entry of the row's RoPE tables.
+fn turn_of(row: u32, index: u32) -> f32 {
+    return bitcast<f32>(batch[batch[ROW_WORDS * row + 5] + index]);
 }

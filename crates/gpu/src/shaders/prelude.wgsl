@@ -5,9 +5,51 @@ struct Call {
     // A range whose meaning is the kernel's own.
     first: u32,
     count: u32,
+    // The layer's first piece of a sequence's state.
+    piece: u32,
 }
 
 var<immediate> call: Call;
+
+// Where some values are in a buffer of rows, in *quads* of four. The next head's are a `step` further.
+struct Place {
+    start: u32,
+    width: u32,
+    step: u32,
+}
+
+fn start_of(place: Place, row: u32, head: u32) -> u32 {
+    return place.start + row * place.width + head * place.step;
+}
+
+// A kernel's small weights are in one buffer, `vectors`. This is the offset of those that a model does not have.
+const ABSENT = 0xffffffffu;
+
+// How many quads a norm covers, which is 0 if there is none, and where its weights and bias are in `vectors`.
+struct Norm {
+    quads: u32,
+    weights: u32,
+    bias: u32,
+    centered: bool,
+    epsilon: f32,
+}
+
+// Lower than any score, and finite, since shaders need not honour infinities.
+const MASKED = -1e30f;
+
+fn sigmoid(values: vec4f) -> vec4f {
+    return 1 / (1 + exp(min(-values, vec4(80))));
+}
+
+// Maps floats to integers in the same order, and back. Even NaNs have a rank.
+fn ordered(bits: i32) -> i32 {
+    return bits ^ ((bits >> 31) & 0x7fffffff);
+}
+
+// Scales each column of `sums` by its factor.
+fn scale_columns(sums: mat4x4f, by: vec4f) -> mat4x4f {
+    return mat4x4f(sums[0] * by.x, sums[1] * by.y, sums[2] * by.z, sums[3] * by.w);
+}
 
 // `sum + matrix * vector`, in one fixed order.
 fn multiply_add(matrix: mat4x4f, vector: vec4f, sum: vec4f) -> vec4f {

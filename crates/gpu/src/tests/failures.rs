@@ -1,22 +1,8 @@
 //! What goes wrong gives an error.
 
-use rufous_checkpoint::{Checkpoint, Dtype};
-use rufous_kernels::{Format, KvFormat};
+use super::{CONTEXT, Chunk, Model, RAM, device};
 
-use super::{CONTEXT, Chunk, Model, RAM, device, fixture};
-use crate::check_support;
-
-const STEP: [Chunk; 1] = [Chunk { tokens: &[1, 2], start: 0, pages: &[0] }];
-
-#[test]
-fn a_format_without_an_unpacker_is_named() {
-    let mut checkpoint = Checkpoint::open(&fixture("llama.gguf")).unwrap();
-    assert!(check_support(&Model::of(&checkpoint, KvFormat::F16).decoder).is_ok());
-    checkpoint.tensors.get_mut("blk.1.ffn_up.weight").unwrap().dtype = Dtype::Format(Format::IQ2_XS);
-    let error = check_support(&Model::of(&checkpoint, KvFormat::F16).decoder).unwrap_err();
-    assert!(error.to_string().contains("IQ2_XS"), "{error}");
-    assert!(!Format::GATHERED.iter().copied().any(crate::product::can_unpack));
-}
+const STEP: [Chunk; 1] = [Chunk { tokens: &[1, 2], pages: &[0], ..Chunk::FIRST }];
 
 #[test]
 #[ignore = "needs an adapter"]

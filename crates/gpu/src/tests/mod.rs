@@ -1,10 +1,10 @@
 //! Tests that need an adapter are ignored by default. Mesa's software one will do: see `docs/gpu.md`.
 
+mod choosing;
 mod failures;
 mod models;
 mod products;
 mod promises;
-mod routing;
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -39,6 +39,14 @@ struct Chunk<'a> {
     tokens: &'a [u32],
     start: usize,
     pages: &'a [u32],
+    /// Which of two sets of state pages it has. They come before all other pages.
+    state: usize,
+    /// How many of the last tokens may be taken back.
+    guesses: usize,
+}
+
+impl Chunk<'_> {
+    const FIRST: Self = Self { tokens: &[], start: 0, pages: &[], state: 0, guesses: 0 };
 }
 
 type Logits = Vec<Vec<f32>>;
@@ -80,8 +88,12 @@ impl Model {
     /// The logits after the last `outputs` tokens of each chunk, computed in one batch.
     fn step(&self, backend: &mut dyn Backend, chunks: &[Chunk], outputs: usize) -> Result<Logits, Error> {
         let (mut batch, mut logits) = (Batch::default(), Vec::new());
+        let size = backend.state_pages() as u32;
         for chunk in chunks {
-            batch.push(chunk.tokens, chunk.start, &[], chunk.pages, outputs.min(chunk.tokens.len()));
+            let state = Vec::from_iter((0..size).rev().map(|page| chunk.state as u32 * size + page));
+            let pages = Vec::from_iter(chunk.pages.iter().map(|page| 2 * size + page));
+            batch.push(chunk.tokens, chunk.start, &state, &pages, outputs.min(chunk.tokens.len()));
+            batch.doubt(chunk.start + chunk.tokens.len() - chunk.guesses);
         }
         let pages = batch.page_table.iter().max().map_or(0, |&last| last as usize + 1);
         backend.reserve(Demand { rows: batch.rows(), pages })?;
@@ -97,7 +109,8 @@ impl Model {
         let pages: Vec<u32> = (0..tokens.len().div_ceil(PAGE_TOKENS) as u32).map(|page| page ^ 1).collect();
         let mut logits = Vec::new();
         for &length in lengths {
-            let chunk = Chunk { tokens: &tokens[logits.len()..][..length], start: logits.len(), pages: &pages };
+            let start = logits.len();
+            let chunk = Chunk { tokens: &tokens[start..][..length], start, pages: &pages, ..Chunk::FIRST };
             logits.extend(self.step(backend, &[chunk], length).unwrap());
         }
         logits

@@ -3,8 +3,9 @@
 use rufous_model::Backend;
 
 use super::{CONTEXT, Chunk, Model, RAM, device};
+use crate::{Budget, Gpu};
 
-const MODEL: &str = "granitemoe.gguf";
+const MODEL: &str = "granitemoe";
 
 #[test]
 #[ignore = "needs an adapter"]
@@ -33,39 +34,48 @@ fn memory_and_the_cache_change_nothing() {
 
 #[test]
 #[ignore = "needs an adapter"]
-fn a_layer_may_need_several_buffers() {
+fn a_layer_and_a_matrix_may_need_several_buffers() {
     const CHUNKS: [usize; 2] = [34, 2];
-    let (model, mut device) = (Model::open("granitemoe"), device());
-    let (expected, slot) = (model.run(&mut model.gpu(), &CHUNKS), crate::cache::slot_bytes(&model.decoder.experts[0]));
-    device.largest_buffer = 3 * slot;
-    let budget = crate::Budget { ram: RAM, vram: Some(RAM / 2), least_context: 128, most_context: 128 };
-    let mut gpu = crate::Gpu::new(&device, model.decoder.clone(), &model.settings, budget).unwrap();
+    let (model, mut device) = (Model::open(MODEL), device());
+    let (decoder, expected) = (&model.decoder, model.run(&mut model.gpu(), &CHUNKS));
+    device.largest_buffer = decoder.shape(decoder.head.output.matrix).bytes() * 2 / 3;
+    assert!(device.largest_buffer < crate::cache::slot_bytes(&decoder.experts[0]) * decoder.experts[0].len());
+    let budget = Budget { ram: RAM, vram: Some(RAM / 2), least_context: 64, most_context: 64 };
+    let mut gpu = Gpu::new(&device, decoder.clone(), &model.settings, budget).unwrap();
     assert!(model.run(&mut gpu, &CHUNKS) == expected);
 }
 
 #[test]
 #[ignore = "needs an adapter"]
-fn chunks_of_one_width_change_nothing() {
-    let model = Model::open(MODEL);
-    let gpu = &mut model.gpu();
-    assert!(model.run(gpu, &[32, 32, 6]) == model.run(gpu, &[1, 1, 2, 29, 1, 31, 1, 4]), "narrow");
-    assert!(model.run(gpu, &[150]) == model.run(gpu, &[33, 70, 47]), "wide");
+fn batches_guesses_and_moved_pages_change_nothing() {
+    // Between them, these have every way of remembering a sequence.
+    for name in ["qwen3_5_moe", "gemma4", "glm_moe_dsa"] {
+        let model = Model::open(name);
+        let gpu = &mut model.gpu();
+        assert!(model.run(gpu, &[32, 32, 24]) == model.run(gpu, &[1, 2, 29, 1, 31, 20, 4]), "{name}, narrow");
+        assert!(model.run(gpu, &[150]) == model.run(gpu, &[33, 70, 47]), "{name}, wide");
+        check_two_sequences(&model, gpu, name);
+    }
 }
 
-#[test]
-#[ignore = "needs an adapter"]
-fn other_sequences_in_a_batch_of_the_same_width_change_nothing() {
-    let model = Model::open(MODEL);
-    let (gpu, tokens) = (&mut model.gpu(), model.tokens(200, 5));
-    let first = Chunk { tokens: &tokens[..70], start: 0, pages: &[0, 1] };
-    let second = Chunk { tokens: &tokens[100..140], start: 0, pages: &[2] };
-    let next = [Chunk { tokens: &[7], start: 70, ..first }, Chunk { tokens: &[8, 9, 10], start: 40, ..second }];
-    for chunks in [[first, second], next] {
-        let apart = chunks.map(|chunk| model.step(gpu, &[chunk], 2).unwrap()).concat();
-        assert!(model.step(gpu, &chunks, 2).unwrap() == apart);
-    }
+fn check_two_sequences(model: &Model, gpu: &mut Gpu, name: &str) {
+    let tokens = model.tokens(200, 5);
+    let first = Chunk { tokens: &tokens[..90], pages: &[0, 1], ..Chunk::FIRST };
+    let second = Chunk { tokens: &tokens[100..140], pages: &[2], state: 1, ..Chunk::FIRST };
+    let next = [Chunk { tokens: &[7], start: 90, ..first }, Chunk { tokens: &[8, 9, 10], start: 40, ..second }];
+    let step = |gpu: &mut Gpu, chunks: &[Chunk]| model.step(gpu, chunks, 1).unwrap();
+    let apart = [first, second, next[0], next[1]].map(|chunk| step(gpu, &[chunk])).concat();
+    assert!([step(gpu, &[first, second]), step(gpu, &next)].concat() == apart, "{name}, together");
 
-    let expected = model.step(gpu, &next[1..], 1).unwrap();
-    gpu.copy_page(2, 1).unwrap();
-    assert!(model.step(gpu, &[Chunk { pages: &[1], ..next[1] }], 1).unwrap() == expected, "a copied page");
+    // Two guesses are right and the rest wrong, and the sequence carries on in the first one's pages.
+    let guessed = [&[8, 9], &tokens[..14]].concat();
+    step(gpu, &[second]);
+    step(gpu, &[Chunk { tokens: &guessed, start: 40, guesses: guessed.len(), ..second }]);
+    let (size, mut bytes) = (gpu.state_pages() as u32, vec![0; gpu.page_bytes()]);
+    for page in 0..size {
+        gpu.read_page(size + page, &mut bytes).unwrap();
+        gpu.write_page(page, &bytes).unwrap();
+    }
+    gpu.copy_page(2 * size + 2, 2 * size).unwrap();
+    assert!(step(gpu, &[Chunk { tokens: &[10], start: 42, ..first }]) == apart[3..], "{name}, after guesses");
 }

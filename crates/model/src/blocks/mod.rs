@@ -35,7 +35,7 @@ impl From<MatrixId> for Linear {
 }
 
 /// Divides values by their root mean square, multiplies them by `weights` and adds `bias`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Norm {
     pub weights: Option<VectorId>,
     pub bias: Option<VectorId>,

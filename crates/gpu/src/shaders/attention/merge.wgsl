@@ -2,6 +2,8 @@
 
 @group(0) @binding(0) var<storage, read> splits: array<vec4f>;
 @group(0) @binding(1) var<storage, read_write> found: array<vec4f>;
+@group(0) @binding(2) var<storage, read> projected: array<vec4f>;
+@group(0) @binding(3) var<storage, read> vectors: array<vec4f>;
 
 @compute @workgroup_size(QUADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) quad: u32) {
@@ -21,5 +23,5 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) quad:
         total = fma(weights.y, share, total);
         sum = fma(splits[start + quad], vec4(share), sum);
     }
-    found[query * QUADS + quad] = sum / total;
+    conclude(id.y, id.x, quad, sum, vec2(largest, total));
 }

@@ -20,18 +20,20 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let row = id.z;
     let query = row * HEADS + id.y;
     let tokens = position_of(row) + 1;
+    let seen = first_seen(position_of(row));
     let lane = thread / QUADS;
 
     var largest = MASKED;
     var total = 0.0;
     var sum = vec4f();
-    for (var page = id.x; page * PAGE_TOKENS < tokens; page += SPLITS) {
-        let slab = slab_of(page_of(row, page), id.y / (HEADS / KV_HEADS));
-        let visible = min(PAGE_TOKENS, tokens - page * PAGE_TOKENS);
+    for (var page = seen / PAGE_TOKENS + id.x; page * PAGE_TOKENS < tokens; page += SPLITS) {
+        let slab = slab_of(row, page, id.y / (HEADS / KV_HEADS));
+        let first = max(seen, page * PAGE_TOKENS) % PAGE_TOKENS;
+        let last = min(PAGE_TOKENS, tokens - page * PAGE_TOKENS) - 1;
         // The values are loaded early, with a visible token in place of each masked one, so that all loads overlap.
         var values = array<vec4f, OWN_TOKENS>();
         for (var step = 0u; step < OWN_TOKENS; step++) {
-            values[step] = value(slab, min(step * LANES + lane, visible - 1), thread % QUADS);
+            values[step] = value(slab, clamp(step * LANES + lane, first, last), thread % QUADS);
         }
         var products = vec4f();
         for (var step = 0u; step < QUADS / 4; step++) {
@@ -45,7 +47,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
             for (var part = 0u; part < 4; part++) {
                 score += partial_scores[part * PAGE_TOKENS + thread];
             }
-            scores[thread] = select(MASKED, score, thread < visible);
+            scores[thread] = select(MASKED, score, first <= thread && thread <= last);
         }
         workgroupBarrier();
 
@@ -57,7 +59,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         sum *= exp(before - largest);
         for (var step = 0u; step < OWN_TOKENS; step++) {
             let token = step * LANES + lane;
-            let weight = select(0, exp(scores[min(token, PAGE_TOKENS - 1)] - largest), token < visible);
+            let weight = select(0, exp(scores[min(token, last)] - largest), first <= token && token <= last);
             total += weight;
             sum = fma(values[step], vec4(weight), sum);
         }

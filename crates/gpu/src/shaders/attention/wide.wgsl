@@ -4,6 +4,8 @@
 
 @group(0) @binding(2) var<storage, read> queries: array<vec4f>;
 @group(0) @binding(3) var<storage, read_write> found: array<vec4f>;
+@group(0) @binding(4) var<storage, read> projected: array<vec4f>;
+@group(0) @binding(5) var<storage, read> vectors: array<vec4f>;
 
 const BANDS = SPAN_ROWS / 4;
 const THREADS = 16 * BANDS;
@@ -15,11 +17,7 @@ const OWN_BANDS = (BANDS + LANES - 1) / LANES;
 var<workgroup> partial: array<vec4f, THREADS>;
 var<workgroup> token_weights: array<vec4f, BANDS * PAGE_TOKENS>;
 var<workgroup> decays: array<vec4f, BANDS>;
-
-// Scales each row's column of `sums`.
-fn scale_rows(sums: mat4x4f, by: vec4f) -> mat4x4f {
-    return mat4x4f(sums[0] * by.x, sums[1] * by.y, sums[2] * by.z, sums[3] * by.w);
-}
+var<workgroup> peaks: array<vec4f, BANDS>;
 
 // A column of scores for each of four tokens, 16 apart, by the queries that start at `starts`.
 fn score(starts: vec4u, slab: u32, token: u32) -> mat4x4f {
@@ -45,17 +43,19 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let band = thread / 16;
     let band_rows = min(4 * band + vec4u(0, 1, 2, 3), vec4(rows - 1));
     let positions = position_of(first_row) + band_rows;
+    let firsts = vec4(first_seen(positions.x), first_seen(positions.y), first_seen(positions.z), first_seen(positions.w));
+    let seen = first_seen(position_of(first_row));
     let lane = thread / QUADS;
 
     var largest = vec4(MASKED);
     var total = vec4f();
     var sums = array<mat4x4f, OWN_BANDS>();
-    for (var page = 0u; page * PAGE_TOKENS < tokens; page++) {
-        let slab = slab_of(page_of(first_row, page), head / (HEADS / KV_HEADS));
+    for (var page = seen / PAGE_TOKENS; page * PAGE_TOKENS < tokens; page++) {
+        let slab = slab_of(first_row, page, head / (HEADS / KV_HEADS));
         var scores = score(((first_row + band_rows) * HEADS + head) * QUADS, slab, thread % 16);
         for (var index = 0u; index < 4; index++) {
-            let position = page * PAGE_TOKENS + 16 * index + thread % 16;
-            scores[index] = select(vec4(MASKED), scores[index], vec4(position) <= positions);
+            let position = vec4(page * PAGE_TOKENS + 16 * index + thread % 16);
+            scores[index] = select(vec4(MASKED), scores[index], (firsts <= position) & (position <= positions));
         }
         partial[thread] = max(max(scores[0], scores[1]), max(scores[2], scores[3]));
         workgroupBarrier();
@@ -67,7 +67,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let decay = exp(before - largest);
         total *= decay;
         for (var index = 0u; index < 4; index++) {
-            let weight = exp(scores[index] - largest);
+            // A page may lie wholly before a row's window.
+            let weight = select(vec4f(), exp(scores[index] - largest), largest > vec4(MASKED));
             total += weight;
             token_weights[band * PAGE_TOKENS + 16 * index + thread % 16] = weight;
         }
@@ -77,13 +78,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         workgroupBarrier();
 
         for (var own = 0u; own < OWN_BANDS; own++) {
-            sums[own] = scale_rows(sums[own], decays[min(own * LANES + lane, BANDS - 1)]);
+            sums[own] = scale_columns(sums[own], decays[min(own * LANES + lane, BANDS - 1)]);
         }
         // Masked tokens have no weight, but what lies in their place may not be a number.
+        let first = max(seen, page * PAGE_TOKENS) % PAGE_TOKENS;
         let last = min(PAGE_TOKENS, tokens - page * PAGE_TOKENS) - 1;
-        for (var four = 0u; four <= last; four += 4) {
+        for (var four = first / 4 * 4; four <= last; four += 4) {
             for (var index = 0u; index < 4; index++) {
-                let quad = value(slab, min(four + index, last), thread % QUADS);
+                let quad = value(slab, clamp(four + index, first, last), thread % QUADS);
                 for (var own = 0u; own < OWN_BANDS; own++) {
                     let weights = token_weights[min(own * LANES + lane, BANDS - 1) * PAGE_TOKENS + four + index];
                     sums[own] = add_outer(sums[own], quad, weights);
@@ -92,6 +94,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         }
     }
     partial[thread] = total;
+    if thread % 16 == 0 {
+        peaks[band] = largest;
+    }
     workgroupBarrier();
 
     for (var own = 0u; own < OWN_BANDS; own++) {
@@ -101,11 +106,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
             for (var other = 0u; other < 16; other++) {
                 totals += partial[16 * own_band + other];
             }
-            let results = scale_rows(sums[own], 1 / totals);
             for (var index = 0u; index < 4; index++) {
                 let row = 4 * own_band + index;
                 if row < rows {
-                    found[((first_row + row) * HEADS + head) * QUADS + thread % QUADS] = results[index];
+                    let weights = vec2(peaks[own_band][index], totals[index]);
+                    conclude(first_row + row, head, thread % QUADS, sums[own][index], weights);
                 }
             }
         }

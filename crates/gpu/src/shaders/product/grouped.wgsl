@@ -1,4 +1,4 @@
-// The jobs that `experts/group.wgsl` made.
+// The jobs that `routing/group.wgsl` made.
 
 @group(0) @binding(5) var<storage, read> groups: array<u32>;
 

@@ -33,12 +33,12 @@ fn gather(first: u32, stride: u32, count: u32) -> Partial {
     return total;
 }
 
-fn accumulate(before: Partial, unpacked: Group, row: u32, group: u32) -> Partial {
+fn accumulate(before: Partial, unpacked: Group, start: u32, group: u32) -> Partial {
     var squares = before.squares;
-    var sum = multiply_add(unpacked[0], operand(row, 4 * group, &squares), before.sum);
-    sum = multiply_add(unpacked[1], operand(row, 4 * group + 1, &squares), sum);
-    sum = multiply_add(unpacked[2], operand(row, 4 * group + 2, &squares), sum);
-    sum = multiply_add(unpacked[3], operand(row, 4 * group + 3, &squares), sum);
+    var sum = multiply_add(unpacked[0], operand(start, 4 * group, &squares), before.sum);
+    sum = multiply_add(unpacked[1], operand(start, 4 * group + 1, &squares), sum);
+    sum = multiply_add(unpacked[2], operand(start, 4 * group + 2, &squares), sum);
+    sum = multiply_add(unpacked[3], operand(start, 4 * group + 3, &squares), sum);
     return Partial(sum, squares);
 }
 
@@ -57,8 +57,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         if COLUMNS / 16 % SLICES == 0 || group < COLUMNS / 16 {
             let unpacked = unpack(job.weights, strip, group);
             for (var member = 0u; member < ROWS; member++) {
-                let row = input_row(job.first + min(member, job.count - 1));
-                partials[member] = accumulate(partials[member], unpacked, row, group);
+                partials[member] = accumulate(partials[member], unpacked, input_start(job, member), group);
             }
         }
     }
@@ -75,6 +74,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if slice < job.count && thread % OWN_STRIPS < PAIRS {
         let first = slice * THREADS + thread % OWN_STRIPS;
         let left = gather(first, OWN_STRIPS, CHAINS);
-        finish(job.first + slice, strip, PAIRS, left.sum, gather(first + PAIRS, OWN_STRIPS, CHAINS).sum, left.squares);
+        finish(job, slice, strip, PAIRS, mat2x4f(left.sum, gather(first + PAIRS, OWN_STRIPS, CHAINS).sum), left.squares);
     }
 }

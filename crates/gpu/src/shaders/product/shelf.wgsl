@@ -5,7 +5,7 @@
 
 fn expert_job(expert: u32, first: u32, count: u32) -> Job {
     let slot = slots[expert] - call.first;
-    return Job(slot * SLOT_VECTORS, first, select(0, count, slot < call.count));
+    return Job(slot * SLOT_VECTORS, expert, first, select(0, count, slot < call.count));
 }
 
 // Every choice has its own output. `SHARING` of them in a row have the same input.

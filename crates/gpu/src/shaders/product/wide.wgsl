@@ -21,11 +21,11 @@ fn share_weights(quad: u32, strip: u32, columns: mat4x4f) {
 }
 
 // Four columns of four inputs.
-fn fetch(rows: vec4u, quad: u32, squares: ptr<function, vec4f>) -> mat4x4f {
+fn fetch(starts: vec4u, quad: u32, squares: ptr<function, vec4f>) -> mat4x4f {
     var fetched = mat4x4f();
     for (var index = 0u; index < 4; index++) {
         var square = (*squares)[index];
-        fetched[index] = operand(rows[index], quad, &square);
+        fetched[index] = operand(starts[index], quad, &square);
         (*squares)[index] = square;
     }
     return transpose(fetched);
@@ -39,8 +39,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     let unpacked_strip = min(strip_at(id.x, 16, thread % 32), STRIPS - 1);
     let fetched_band = thread % 128 / 8;
-    let members = job.first + min(4 * fetched_band + vec4u(0, 1, 2, 3), vec4(job.count - 1));
-    let rows = vec4(input_row(members.x), input_row(members.y), input_row(members.z), input_row(members.w));
+    var starts = vec4u();
+    for (var index = 0u; index < 4; index++) {
+        starts[index] = input_start(job, 4 * fetched_band + index);
+    }
     let strip = thread / 2 % 16;
     let band = thread / 32 * 2 + thread % 2;
 
@@ -49,7 +51,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var right = mat4x4f();
     for (var run = 0u; run < COLUMNS / 32; run++) {
         if thread >= 128 {
-            let fetched = fetch(rows, 8 * run + thread % 8, &squares);
+            let fetched = fetch(starts, 8 * run + thread % 8, &squares);
             for (var column = 0u; column < 4; column++) {
                 inputs[input_place(thread % 8, column, fetched_band)] = fetched[column];
             }
@@ -86,7 +88,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var index = 0u; index < 4; index++) {
         let member = 4 * band + index;
         if member < job.count {
-            finish(job.first + member, strip_at(id.x, 16, strip), 16, left[index], right[index], squares[index]);
+            finish(job, member, strip_at(id.x, 16, strip), 16, mat2x4f(left[index], right[index]), squares[index]);
         }
     }
 }

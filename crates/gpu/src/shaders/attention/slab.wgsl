@@ -4,12 +4,19 @@
 // codes, each token's key scale and value scale.
 
 const PLANE = PAGE_TOKENS * QUADS;
+const SLAB = 2 * (PLANE + u32(SCALED) * PAGE_TOKENS);
 
-// Lower than any score, and finite, since shaders need not honour infinities.
-const MASKED = -1e30f;
+// Under a window, a head's slabs form a ring in the sequence's state.
+fn slab_of(row: u32, page: u32, head: u32) -> u32 {
+    if WINDOW > 0 {
+        return piece_of(row, head * RING + page % RING, SLAB);
+    }
+    return page_of(row, page) + head * SLAB;
+}
 
-fn slab_of(page: u32, head: u32) -> u32 {
-    return (page * KV_HEADS + head) * 2 * (PLANE + u32(SCALED) * PAGE_TOKENS);
+// The first token that the one at `position` sees.
+fn first_seen(position: u32) -> u32 {
+    return select(0, position + 1 - WINDOW, WINDOW > 0 && position >= WINDOW);
 }
 
 fn key_place(slab: u32, token: u32, quad: u32) -> u32 {

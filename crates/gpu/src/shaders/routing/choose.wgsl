@@ -2,10 +2,13 @@
 //
 // An expert's rank is how many others beat it. Comparing all pairs is slow, so they first compete in *heats* of 16. The
 // key that `PER_TOKEN` winners reach is a bar that few other experts do, and only those *finalists* are ranked.
+//
+// The kind of routing supplies `fill_keys` and `weight_at`.
 
 @group(0) @binding(0) var<storage, read> logits: array<f32>;
 // An expert, and the bits of its weight.
 @group(0) @binding(1) var<storage, read_write> choices: array<vec2u>;
+@group(0) @binding(2) var<storage, read> vectors: array<vec4f>;
 
 const THREADS = 256u;
 const HEATS = (EXPERTS + 15) / 16;
@@ -19,20 +22,27 @@ var<workgroup> finalist_count: atomic<u32>;
 var<workgroup> finalists: array<vec2i, EXPERTS>;
 var<workgroup> best: array<vec2i, PER_TOKEN>;
 
-// Maps floats to integers in the same order, and back. Even NaNs have a rank, so every choice is a real expert.
-fn ordered(bits: i32) -> i32 {
-    return bits ^ ((bits >> 31) & 0x7fffffff);
+fn logit_of(row: u32, expert: u32) -> f32 {
+    return logits[4 * start_of(LOGITS, row, 0) + expert];
 }
 
-fn weight_at(rank: u32) -> f32 {
-    return exp(bitcast<f32>(ordered(best[rank].x)) - bitcast<f32>(ordered(best[0].x)));
+// Keys are integers, so every choice is a real expert whatever the logits are.
+fn key_of(score: f32) -> i32 {
+    return ordered(bitcast<i32>(score));
+}
+
+fn score_of(key: i32) -> f32 {
+    return bitcast<f32>(ordered(key));
+}
+
+// Each is a key and an index.
+fn beats(rival: vec2i, own: vec2i) -> bool {
+    return (rival.x > own.x) | ((rival.x == own.x) & (rival.y < own.y));
 }
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-    for (var expert = thread; expert < EXPERTS; expert += THREADS) {
-        keys[expert] = ordered(bitcast<i32>(logits[id.x * PADDED_EXPERTS + expert]));
-    }
+    fill_keys(id.x, thread);
     if thread == 0 {
         atomicStore(&bar, LOWEST);
         atomicStore(&finalist_count, 0u);
@@ -68,8 +78,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         let own = finalists[index];
         var rank = 0u;
         for (var other = 0u; other < count; other++) {
-            let rival = finalists[other];
-            rank += u32((rival.x > own.x) | ((rival.x == own.x) & (rival.y < own.y)));
+            rank += u32(beats(finalists[other], own));
         }
         if rank < PER_TOKEN {
             best[rank] = own;
@@ -77,10 +86,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     }
     workgroupBarrier();
     for (var rank = thread; rank < PER_TOKEN; rank += THREADS) {
-        var total = 0.0;
-        for (var other = 0u; other < PER_TOKEN; other++) {
-            total += weight_at(other);
+        let expert = u32(best[rank].y);
+        var weight = weight_at(id.x, rank) * SCALE;
+        if EXPERT_SCALES != ABSENT {
+            weight *= vectors[EXPERT_SCALES + expert / 4][expert % 4];
         }
-        choices[call.first + id.x * PER_TOKEN + rank] = vec2(u32(best[rank].y), bitcast<u32>(weight_at(rank) / total));
+        choices[call.first + id.x * PER_TOKEN + rank] = vec2(expert, bitcast<u32>(weight));
     }
 }

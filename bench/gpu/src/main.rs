@@ -1,4 +1,4 @@
-//! Generates a synthetic checkpoint and measures the GPU back end on it. `bench/gpu/run` takes every step in turn.
+//! Generates a synthetic Qwen3.6-35B-A3B and measures the GPU back end on it. `bench/gpu/run` takes every step in turn.
 
 mod passes;
 mod rows;
@@ -22,7 +22,7 @@ fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let threads = std::thread::available_parallelism()?.get();
     match *arguments.iter().map(String::as_str).collect::<Vec<_>>() {
-        ["generate", path] => generate(path.as_ref(), Model::Granite.layers()),
+        ["generate", path] => generate(path.as_ref(), Model::Qwen.layers()),
         ["generate", path, layers] => generate(path.as_ref(), layers.parse()?),
         [step, path] => measure(step, path.as_ref(), threads),
         _ => bail!(USAGE),
@@ -30,7 +30,7 @@ fn main() -> Result<()> {
 }
 
 fn generate(path: &Path, layers: usize) -> Result<()> {
-    Specification { model: Model::Granite, layers, changes: Vec::new() }.generate(path).map(drop)
+    Specification { model: Model::Qwen, layers, changes: Vec::new() }.generate(path).map(drop)
 }
 
 fn measure(step: &str, path: &Path, threads: usize) -> Result<()> {
@@ -53,7 +53,7 @@ fn measure(step: &str, path: &Path, threads: usize) -> Result<()> {
 
 fn limits(settings: &Settings) -> Result<Limits> {
     let device = Device::open()?;
-    let limits = Limits::measure(&device, settings.kernels()?)?;
+    let limits = Limits::measure(&device, settings.kernels()?, usize::MAX)?;
     println!("{} ({}), {} threads", device.name(), device.driver(), settings.threads);
     println!("  memory {:.0} GB/s, uploads {:.1} GB/s", limits.bandwidth / 1e9, limits.upload / 1e9);
     println!("  a dispatch {:.1?} on the host and {:.1?} on the device", limits.encoding, limits.dispatch);

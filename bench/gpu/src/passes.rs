@@ -14,7 +14,8 @@ use crate::rows::{LONG_PROMPT, SHORT_PROMPT, median, prompt};
 
 const RAM: usize = 32 << 30;
 const CPU_RAM: usize = 4 << 30;
-const CONTEXT: usize = 4096;
+/// Leaves pages for the states of four sequences.
+const CONTEXT: usize = 32_768;
 const MOST_DIVERGENCE: f64 = 0.01;
 
 /// Runs `span` of each of `sequences` sequences, and returns the logits after the last `outputs` tokens of each.
@@ -25,10 +26,17 @@ fn step(
     span: Range<usize>,
     outputs: usize,
 ) -> Result<Vec<Vec<f32>>, Error> {
-    let (mut batch, mut logits, pages) = (Batch::default(), Vec::new(), span.end.div_ceil(PAGE_TOKENS));
+    let (mut batch, mut logits, state) = (Batch::default(), Vec::new(), backend.state_pages());
+    let pages = state + span.end.div_ceil(PAGE_TOKENS);
     for sequence in 0..sequences {
-        let own_pages = Vec::from_iter((sequence * pages) as u32..((sequence + 1) * pages) as u32);
-        batch.push(&prompt(decoder, sequence, span.end)[span.start..], span.start, &[], &own_pages, outputs);
+        let own = Vec::from_iter((sequence * pages) as u32..((sequence + 1) * pages) as u32);
+        batch.push(
+            &prompt(decoder, sequence, span.end)[span.start..],
+            span.start,
+            &own[..state],
+            &own[state..],
+            outputs,
+        );
     }
     backend.reserve(Demand { rows: batch.rows(), pages: sequences * pages })?;
     _ = decoder.forward(backend, &batch, |_| ControlFlow::Continue(()))?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rufous_checkpoint::Checkpoint;
-pub use rufous_engine::{Cost, Limits, Operator, Profile, TokenCost, Trial, Tuning};
+pub use rufous_engine::{Contest, Cost, GpuLimits, KernelTime, Limits, Operator, Profile, TokenCost, Trial, Tuning};
 
 use crate::{Error, Options};
 
@@ -18,4 +18,19 @@ pub fn limits(model: impl AsRef<Path>, options: Options) -> Result<(Limits, Toke
 /// hears of each setting as it is decided.
 pub fn tune(model: impl AsRef<Path>, options: Options, report: impl FnMut(&Trial)) -> Result<Tuning, Error> {
     Ok(Tuning::measure(&Checkpoint::open(model.as_ref())?, &options.into(), report)?)
+}
+
+/// The peak rates of the GPU.
+pub fn gpu_limits(options: Options) -> Result<GpuLimits, Error> {
+    Ok(GpuLimits::measure(&options.into())?)
+}
+
+/// Loads the model on the GPU, and times each kernel for `prompt` and for a token after it.
+pub fn gpu_kernels(model: impl AsRef<Path>, options: Options, prompt: &[u32]) -> Result<[Vec<KernelTime>; 2], Error> {
+    Ok(KernelTime::measure(&Checkpoint::open(model.as_ref())?, &options.into(), prompt)?)
+}
+
+/// Tries the model on the CPU and on the GPU, if there is one, and saves which of them later runs are to take.
+pub fn choose_device(model: impl AsRef<Path>, options: Options) -> Result<Option<Contest>, Error> {
+    Ok(Contest::hold(&Checkpoint::open(model.as_ref())?, &options.into())?)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rufous_chat::Tokenizer;
 use rufous_checkpoint::{Checkpoint, Quantization, Storage, TokenizerSource, hub};
 use rufous_convert::Recipe;
-pub use rufous_engine::{Forecast, Speed};
+pub use rufous_engine::{Forecast, GpuFit, GpuForecast, Speed};
 use rufous_model::Decoder;
 
 use crate::{Error, Options};

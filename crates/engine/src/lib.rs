@@ -23,6 +23,7 @@ mod status;
 mod tuning;
 
 pub use constraint::Constraint;
+pub use device::{Contest, GpuFit, GpuForecast, GpuLimits, KernelTime};
 pub use draft::{Draft, Speculation};
 pub use engine::Engine;
 pub use error::Error;

@@ -91,7 +91,8 @@ impl Gpu {
     /// [`Footprint::least_ram`](crate::Footprint::least_ram).
     pub fn new(device: &Device, decoder: Arc<Decoder>, settings: &Settings, budget: Budget) -> Result<Self, Error> {
         let decoder = decoder.expanded().map_or(decoder, Arc::new);
-        let (placement, mut recorder) = (Placement::new(device, &decoder, settings, budget)?, Recorder::new(device));
+        let (placement, mut recorder) =
+            (Placement::new(Some(device), &decoder, settings, budget)?, Recorder::new(device));
         let mut store = Store::new(decoder.loader(settings.read_depth)?, &decoder.experts, placement.store_bytes)?;
         let mut staging = Staging::new(device, placement.staging_bytes, settings.kernels()?);
         let lanes = Lanes::new(&decoder, settings.kv_format);

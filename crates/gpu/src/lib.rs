@@ -26,5 +26,5 @@ mod vectors;
 pub use backend::Gpu;
 pub use device::Device;
 pub use hardware::hardware;
-pub use placement::{Budget, Footprint};
+pub use placement::{Budget, Footprint, Placement, check_support};
 pub use stopwatch::KernelTime;

@@ -28,11 +28,13 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// `threads` copy the uploads.
-    pub fn measure(device: &Device, threads: Kernels) -> Result<Self, Error> {
+    /// `threads` copy the uploads. It takes `bytes` of RAM and twice as much on the device, or 1 GiB at most.
+    pub fn measure(device: &Device, threads: Kernels, bytes: usize) -> Result<Self, Error> {
         const CHAIN: u32 = 1000;
         const COPIES: usize = 8;
-        let (recorder, bytes) = (&mut Recorder::new(device), device.largest_buffer.min(1 << 30));
+        const ROW_BYTES: usize = GRID_WIDTH * WORKGROUP_VECTORS * 16;
+        let rows = (bytes.min(device.largest_buffer).min(1 << 30) / ROW_BYTES).max(1);
+        let (recorder, bytes) = (&mut Recorder::new(device), rows * ROW_BYTES);
         let kernel = Library::new(device).kernel("copy", Source::default().with(shader!("copy")));
         let (source, destination) = (device.buffer(bytes), device.buffer(bytes));
         let copy = |recorder: &mut Recorder, grid| {
@@ -48,7 +50,6 @@ impl Limits {
             }
             recorder.finish()
         })?;
-        let rows = bytes / (GRID_WIDTH * WORKGROUP_VECTORS * 16);
         let copying = median(5, || {
             (0..COPIES).for_each(|_| copy(recorder, [GRID_WIDTH, rows, 1]));
             recorder.finish()

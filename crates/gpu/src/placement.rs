@@ -1,9 +1,11 @@
 //! What goes where: how the device's memory and the host's are shared out.
 
+use std::borrow::Cow;
+
 use rufous_kernels::{Kernels, PAGE_TOKENS, RUN};
 use rufous_model::cpu::Settings;
 use rufous_model::{Decoder, Error};
-use rufous_store::ExpertSizes;
+use rufous_store::{Expert, ExpertSizes};
 
 use crate::Device;
 use crate::batch::Description;
@@ -17,6 +19,9 @@ use crate::staging::Staging;
 /// Rows that a batch may always have, and beyond which it gains nothing.
 const FEWEST_ROWS: usize = Width::MOST_NARROW_ROWS;
 const MOST_ROWS: usize = 2048;
+
+/// The most that a discrete card has in one buffer, under wgpu.
+const USUAL_BUFFER: usize = i32::MAX as usize;
 
 /// What a driver takes of RAM after it has started, mostly to compile kernels.
 const DRIVER_BYTES: usize = 96 << 20;
@@ -49,15 +54,31 @@ pub struct Footprint {
     fixed: usize,
     /// One slot for each layer, and one for each expert.
     least_experts: usize,
-    all_experts: usize,
+    pub all_experts: usize,
     /// With the copy of one lane that growing takes.
     page: usize,
     largest_lane: usize,
-    state_pages: usize,
+    pub state_pages: usize,
     /// On the host: threads, the driver, staging, vectors and logits.
     host: usize,
     store: ExpertSizes,
     staging: usize,
+}
+
+/// Fails for the one kind of model that has no kernels: a layer's are made for its first expert. Needs no device.
+pub fn check_support(decoder: &Decoder) -> Result<(), Error> {
+    let shapes = |expert: &Expert| expert.map(|part| part.shape);
+    if decoder.experts.iter().any(|bank| bank.iter().any(|expert| shapes(expert) != shapes(&bank[0]))) {
+        return Err(Error::GpuUnfit(
+            "this model has a layer whose experts differ in format, which only the CPU can run".into(),
+        ));
+    }
+    Ok(())
+}
+
+/// Kernels unpack the grid formats only in their expanded forms.
+fn expanded(decoder: &Decoder) -> Cow<'_, Decoder> {
+    decoder.expanded().map_or(Cow::Borrowed(decoder), Cow::Owned)
 }
 
 fn scratch_bytes(decoder: &Decoder, rows: usize) -> usize {
@@ -66,8 +87,7 @@ fn scratch_bytes(decoder: &Decoder, rows: usize) -> usize {
 
 impl Footprint {
     pub fn new(decoder: &Decoder, settings: &Settings) -> Self {
-        let expanded = decoder.expanded();
-        let decoder = expanded.as_ref().unwrap_or(decoder);
+        let decoder = &*expanded(decoder);
         let banks = || decoder.experts.iter();
         let runs = decoder.matrices.iter().map(|part| RUN * part.shape.row_bytes());
         let waves = banks().map(|bank| slot_bytes(bank) + (bank.len() * size_of::<u32>()).next_multiple_of(16));
@@ -120,28 +140,34 @@ impl Footprint {
 }
 
 /// What a budget came to.
-pub(crate) struct Placement {
+pub struct Placement {
+    /// What may be taken of the device's memory, and the part of that with experts.
+    pub vram: usize,
+    pub expert_bytes: usize,
     pub rows: usize,
     pub pages: usize,
     /// For each layer with experts.
-    pub slots: Vec<usize>,
+    pub(crate) slots: Vec<usize>,
     /// Whether every expert is on the device, and whether every one is there or in RAM.
     pub is_resident: bool,
     pub holds_everything: bool,
-    pub store_bytes: usize,
-    pub staging_bytes: usize,
+    pub(crate) store_bytes: usize,
+    pub(crate) staging_bytes: usize,
 }
 
 impl Placement {
-    pub fn new(device: &Device, decoder: &Decoder, settings: &Settings, budget: Budget) -> Result<Self, Error> {
-        let footprint = Footprint::new(decoder, settings);
+    /// Without a `device`, it is for a discrete card with the budget's `vram`.
+    pub fn new(device: Option<&Device>, decoder: &Decoder, settings: &Settings, budget: Budget) -> Result<Self, Error> {
+        check_support(decoder)?;
+        let (decoder, footprint) = (&*expanded(decoder), Footprint::new(decoder, settings));
+        let (is_unified, largest_buffer) =
+            device.map_or((false, USUAL_BUFFER), |it| (it.is_unified(), it.largest_buffer));
         let host = budget.ram.saturating_sub(footprint.host);
+        let wanted = footprint.resident_vram(budget.most_context) + SPARE_SHARE * scratch_bytes(decoder, MOST_ROWS);
         let vram = match budget.vram {
-            _ if device.is_unified() => host.saturating_sub(footprint.transit()).min(budget.vram.unwrap_or(usize::MAX)),
+            _ if is_unified => host.saturating_sub(footprint.transit()).min(budget.vram.unwrap_or(usize::MAX)),
             Some(vram) => vram,
-            None => device.free_memory(
-                footprint.resident_vram(budget.most_context) + SPARE_SHARE * scratch_bytes(decoder, MOST_ROWS),
-            ),
+            None => device.map_or(0, |device| device.free_memory(wanted)),
         };
         let (least, least_pages) = (footprint.least_vram(budget.least_context), footprint.pages(budget.least_context));
         let spare = vram.checked_sub(least).ok_or_else(|| {
@@ -149,11 +175,10 @@ impl Placement {
             let need = format!("with a context of {context} tokens this model needs at least {least}M");
             Error::GpuUnfit(format!("{}M of its memory is too little; {need}", vram >> 20))
         })?;
-        let most_pages = device.largest_buffer / footprint.largest_lane;
+        let most_pages = largest_buffer / footprint.largest_lane;
         let largest_slot = decoder.experts.iter().map(|bank| slot_bytes(bank)).fold(0, usize::max);
-        if most_pages < least_pages || largest_slot > device.largest_buffer {
-            let problem =
-                format!("its buffers of {}M are too small for this model and context", device.largest_buffer >> 20);
+        if most_pages < least_pages || largest_slot > largest_buffer {
+            let problem = format!("its buffers of {}M are too small for this model and context", largest_buffer >> 20);
             return Err(Error::GpuUnfit(problem));
         }
 
@@ -161,7 +186,7 @@ impl Placement {
         let other_experts = footprint.all_experts - footprint.least_experts;
         let is_resident = spare >= other_experts;
         let for_rows = if is_resident { (spare - other_experts).min(spare / SPARE_SHARE) } else { spare / SPARE_SHARE };
-        let (rows, more_scratch) = longest_batch(device, decoder, for_rows);
+        let (rows, more_scratch) = longest_batch(decoder, for_rows, largest_buffer);
         let spare = spare - more_scratch;
         let more_pages = match is_resident {
             true => (spare - other_experts) / footprint.page,
@@ -175,12 +200,15 @@ impl Placement {
 
         let store_bytes = match is_resident {
             true => footprint.transit(),
-            false => host.saturating_sub(if device.is_unified() { vram } else { 0 }),
+            false => host.saturating_sub(if is_unified { vram } else { 0 }),
         };
+        let slots: Vec<usize> = decoder.experts.iter().map(|bank| 1 + more_slots(bank.len()) as usize).collect();
         Ok(Self {
+            vram,
+            expert_bytes: decoder.experts.iter().zip(&slots).map(|(bank, slots)| slots * slot_bytes(bank)).sum(),
             rows,
             pages: (least_pages + more_pages).min(most_pages),
-            slots: decoder.experts.iter().map(|bank| 1 + more_slots(bank.len()) as usize).collect(),
+            slots,
             is_resident,
             holds_everything: is_resident || store_bytes >= footprint.store.all,
             store_bytes,
@@ -190,9 +218,9 @@ impl Placement {
 }
 
 /// The most rows whose scratch takes at most `bytes` more than that of the fewest, and how much more it takes.
-fn longest_batch(device: &Device, decoder: &Decoder, bytes: usize) -> (usize, usize) {
+fn longest_batch(decoder: &Decoder, bytes: usize, largest_buffer: usize) -> (usize, usize) {
     let more = |rows| scratch_bytes(decoder, rows) - scratch_bytes(decoder, FEWEST_ROWS);
-    let fits = |&rows: &usize| more(rows) <= bytes && Scratch::sizes(decoder, rows).largest() <= device.largest_buffer;
+    let fits = |&rows: &usize| more(rows) <= bytes && Scratch::sizes(decoder, rows).largest() <= largest_buffer;
     let halves = std::iter::successors(Some(MOST_ROWS), |rows| Some(rows / 2).filter(|&half| half > FEWEST_ROWS));
     let rows = halves.into_iter().find(fits).unwrap_or(FEWEST_ROWS);
     (rows, more(rows))

@@ -5,14 +5,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rufous_gpu::{Budget, Device, Footprint, Gpu, hardware};
+use rufous_gpu::{Budget, Device, Footprint, Gpu, check_support, hardware};
 use rufous_model::Decoder;
 use rufous_store::system::Ceiling;
 
 use super::trial::Trial;
-use super::{Started, start_cpu};
+use super::{Contest, Started, start_cpu};
 use crate::plan::Room;
-use crate::{Error, Options, pressure};
+use crate::{Error, Options, Plan, pressure};
 
 /// A driver takes several hundred megabytes, and may not give them back, so a smaller budget is left to the CPU.
 const LEAST_RAM_TO_TRY: u64 = 1 << 30;
@@ -24,21 +24,24 @@ pub(super) fn start(decoder: &Arc<Decoder>, options: &Options) -> Result<Started
 }
 
 fn start_on(device: &Device, decoder: &Arc<Decoder>, options: &Options) -> Result<Started, Error> {
+    load(device, decoder, options).map(|(plan, backend)| (plan, Box::new(backend) as _))
+}
+
+pub(super) fn load(device: &Device, decoder: &Arc<Decoder>, options: &Options) -> Result<(Plan, Gpu), Error> {
     let settings = options.settings()?;
     let room = Room::find(decoder, options, |context| Footprint::new(decoder, &settings).least_ram(device, context))?;
-    let budget = Budget {
-        ram: room.for_backend,
-        vram: options.vram.map(|bytes| bytes as usize),
-        least_context: room.least_context,
-        most_context: room.most_context,
-    };
-    let backend = Gpu::new(device, Arc::clone(decoder), &settings, budget)?;
-    Ok((room.plan(&settings, &backend, Some(device.name().into())), Box::new(backend)))
+    let backend = Gpu::new(device, Arc::clone(decoder), &settings, budget(&room, options))?;
+    Ok((room.plan(&settings, &backend, Some(device.name().into())), backend))
+}
+
+pub(super) fn budget(room: &Room, options: &Options) -> Budget {
+    let vram = options.vram.map(|bytes| bytes as usize);
+    Budget { ram: room.for_backend, vram, least_context: room.least_context, most_context: room.most_context }
 }
 
 /// Starts on a real GPU that computes this model rightly and faster than the CPU, if there is one.
 pub(super) fn start_if_faster(decoder: &Arc<Decoder>, options: &Options) -> Option<Started> {
-    let hardware = hardware()?;
+    let hardware = hardware().filter(|_| check_support(decoder).is_ok())?;
     let verdict = Verdict::new(&hardware, decoder, options);
     let ram = pressure::largest_budget(Ceiling::now()).min(options.ram.unwrap_or(u64::MAX));
     if ram < LEAST_RAM_TO_TRY || verdict.is(CPU) {
@@ -57,24 +60,55 @@ fn start_if_proven(
     decoder: &Arc<Decoder>,
     options: &Options,
 ) -> Result<Option<Started>, Error> {
-    // Another driver has to prove itself again.
-    let gpu = format!("{} ({})", device.name(), device.driver());
-    if verdict.is(&gpu) {
+    if verdict.is(&title(device)) {
         return start_on(device, decoder, options).map(Some);
     }
-    // Each has the whole budget in turn. If the CPU cannot start, its own error says why.
-    let Ok(on_cpu) = start_cpu(decoder, options).and_then(|(_, mut cpu)| Trial::run(decoder, &mut *cpu, None)) else {
-        return Ok(None);
-    };
-    let (plan, mut backend) = start_on(device, decoder, options)?;
-    let on_gpu = Trial::run(decoder, &mut *backend, Some(&on_cpu))?;
-    let agrees = on_gpu.agrees_with(&on_cpu);
-    if !agrees {
-        tracing::warn!("{gpu} does not compute what the CPU does; using the CPU");
+    // If the CPU cannot start, its own error says why.
+    let Ok(on_cpu) = try_cpu(decoder, options) else { return Ok(None) };
+    let (contest, started) = challenge(device, verdict, &on_cpu, decoder, options)?;
+    if !contest.agrees {
+        tracing::warn!("{} does not compute what the CPU does; using the CPU", contest.gpu);
     }
-    let wins = agrees && on_gpu.time < on_cpu.time;
+    Ok(contest.wins.then_some(started))
+}
+
+/// Holds the trial afresh, on a real GPU or on any that the options ask for.
+pub(super) fn contest(decoder: &Arc<Decoder>, options: &Options) -> Result<Option<Contest>, Error> {
+    let hardware = hardware().filter(|_| check_support(decoder).is_ok());
+    let device = match options.device {
+        crate::Device::Cpu => None,
+        crate::Device::Gpu => Some(Device::open()?),
+        crate::Device::Auto => hardware.as_ref().and_then(|_| Device::open().ok()).filter(|it| !it.is_software()),
+    };
+    let Some(device) = device else { return Ok(None) };
+    let verdict = Verdict::new(&hardware.unwrap_or_default(), decoder, options);
+    Ok(Some(challenge(&device, &verdict, &try_cpu(decoder, options)?, decoder, options)?.0))
+}
+
+/// Names the driver too, since another one has to prove itself again.
+pub(super) fn title(device: &Device) -> String {
+    format!("{} ({})", device.name(), device.driver())
+}
+
+/// The back end is dropped before the GPU starts, so that each has the whole budget.
+fn try_cpu(decoder: &Arc<Decoder>, options: &Options) -> Result<Trial, Error> {
+    Trial::run(decoder, &mut *start_cpu(decoder, options)?.1, None)
+}
+
+/// Gives the GPU its turn, and remembers the winner.
+fn challenge(
+    device: &Device,
+    verdict: &Verdict,
+    on_cpu: &Trial,
+    decoder: &Arc<Decoder>,
+    options: &Options,
+) -> Result<(Contest, Started), Error> {
+    let (plan, mut backend) = start_on(device, decoder, options)?;
+    let on_gpu = Trial::run(decoder, &mut *backend, Some(on_cpu))?;
+    let (gpu, agrees, speed) = (title(device), on_gpu.agrees_with(on_cpu), on_cpu.time.div_duration_f64(on_gpu.time));
+    let wins = agrees && speed > 1.0 && !device.is_software();
     verdict.remember(if wins { &gpu } else { CPU });
-    Ok(wins.then_some((plan, backend)))
+    Ok((Contest { gpu, agrees, speed, wins }, (plan, backend)))
 }
 
 /// The file that names the winner of a trial with this hardware, these shapes of weights and these options.
@@ -112,20 +146,19 @@ mod tests {
     #[test]
     #[ignore = "needs an adapter"]
     fn a_trial_is_remembered_and_its_verdict_followed() {
-        let checkpoint = Checkpoint::open(concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/llama").as_ref());
+        let checkpoint = Checkpoint::open(concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/qwen3_5_moe").as_ref());
         let (decoder, home) = (Arc::new(Decoder::open(&checkpoint.unwrap()).unwrap()), tempfile::tempdir().unwrap());
         let options = Options { home: Some(home.path().into()), threads: Some(1), ..Options::default() };
         let (device, verdict) = (Device::open().unwrap(), Verdict::new("some hardware", &decoder, &options));
-        let gpu = format!("{} ({})", device.name(), device.driver());
+        let gpu = title(&device);
 
         let started = start_if_proven(&device, &verdict, &decoder, &options).unwrap();
         assert!(verdict.is(if started.is_some() { &gpu } else { CPU }));
         verdict.remember(&gpu);
-        let (plan, mut backend) = start_if_proven(&device, &verdict, &decoder, &options).unwrap().unwrap();
+        let (plan, _) = start_if_proven(&device, &verdict, &decoder, &options).unwrap().unwrap();
         assert_eq!(plan.gpu.as_deref(), Some(device.name()));
         assert!(!Verdict::new("other hardware", &decoder, &options).is(&gpu));
 
-        let on_cpu = Trial::run(&decoder, &mut *start_cpu(&decoder, &options).unwrap().1, None).unwrap();
-        assert!(Trial::run(&decoder, &mut *backend, Some(&on_cpu)).unwrap().agrees_with(&on_cpu));
+        assert!(contest(&decoder, &Options { device: crate::Device::Gpu, ..options }).unwrap().unwrap().agrees);
     }
 }

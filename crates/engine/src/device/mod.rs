@@ -3,10 +3,14 @@
 #[cfg(feature = "gpu")]
 mod gpu;
 #[cfg(feature = "gpu")]
+mod measure;
+mod reports;
+#[cfg(feature = "gpu")]
 mod trial;
 
 use std::sync::Arc;
 
+pub use reports::{Contest, GpuFit, GpuForecast, GpuLimits, KernelTime};
 use rufous_kernels::PAGE_TOKENS;
 use rufous_model::cpu::{Cpu, Footprint};
 use rufous_model::{Backend, Decoder};
@@ -42,7 +46,7 @@ pub(crate) fn start(
         #[cfg(feature = "gpu")]
         Device::Auto => gpu::start_if_faster(decoder, options).map_or_else(on_cpu, Ok),
         #[cfg(not(feature = "gpu"))]
-        Device::Gpu => Err(Error::InvalidOption("this build has no GPU back end".into())),
+        Device::Gpu => Err(no_back_end()),
         _ => on_cpu(),
     }
 }
@@ -55,6 +59,11 @@ fn is_affordable(decoder: &Decoder, drafted: &Decoder, options: &Options) -> boo
         larger.least_budget(room.most_context.min(ROOMY_CONTEXT)) <= room.for_backend
             && (larger.resident_budget() <= room.for_backend || plain.resident_budget() > room.for_backend)
     })
+}
+
+#[cfg(not(feature = "gpu"))]
+fn no_back_end() -> Error {
+    Error::InvalidOption("this build has no GPU back end".into())
 }
 
 fn start_cpu(decoder: &Arc<Decoder>, options: &Options) -> Result<Started, Error> {

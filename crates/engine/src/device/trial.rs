@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
+use rufous_kernels::PAGE_TOKENS;
 use rufous_model::{Backend, Batch, Decoder, Demand};
 
 use crate::Error;
@@ -21,6 +22,21 @@ const CHECKED_STEPS: usize = 4;
 /// The KL divergence that rounding may cause. A broken kernel gives many times more.
 const MOST_DIVERGENCE: f32 = 0.1;
 
+/// Runs `tokens` of a lone sequence, from `start` on, and has `read` see the logits after the last.
+pub(super) fn step(
+    decoder: &Decoder,
+    backend: &mut dyn Backend,
+    (tokens, start): (&[u32], usize),
+    mut read: impl FnMut(&[f32]),
+) -> Result<(), rufous_model::Error> {
+    let (mut batch, state) = (Batch::default(), backend.state_pages());
+    let pages = Vec::from_iter(0..(state + (start + tokens.len()).div_ceil(PAGE_TOKENS)) as u32);
+    batch.push(tokens, start, &pages[..state], &pages[state..], 1);
+    backend.reserve(Demand { rows: tokens.len(), pages: pages.len() })?;
+    _ = decoder.forward(backend, &batch, |_| ControlFlow::Continue(()))?;
+    decoder.read_logits(backend, 1, |_, logits| read(logits))
+}
+
 pub(super) struct Trial {
     /// Log-probabilities after the prompt and after the first steps.
     answers: Vec<Vec<f32>>,
@@ -35,13 +51,9 @@ impl Trial {
         let token = |index: usize| (300 + 37 * index as u32) % decoder.vocabulary() as u32;
         // Two tokens in turn need few experts, which may have to come from the disk.
         let prompt: Vec<u32> = (0..PROMPT_TOKENS).map(|index| token(index % 2)).collect();
-        let (mut answers, state) = (Vec::new(), Vec::from_iter(1..=backend.state_pages() as u32));
+        let mut answers = Vec::new();
         let mut answer = |tokens: &[u32], start| {
-            let mut batch = Batch::default();
-            batch.push(tokens, start, &state, &[0], 1);
-            backend.reserve(Demand { rows: tokens.len(), pages: 1 + state.len() })?;
-            _ = decoder.forward(backend, &batch, |_| ControlFlow::Continue(()))?;
-            decoder.read_logits(backend, 1, |_, logits| {
+            step(decoder, backend, (tokens, start), |logits| {
                 if answers.len() <= CHECKED_STEPS {
                     let total = log_sum_exp(logits);
                     answers.push(logits.iter().map(|logit| logit - total).collect());

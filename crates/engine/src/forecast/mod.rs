@@ -1,4 +1,4 @@
-//! What running a model on the CPU would take, from its outline alone and by the ledger that the engine enforces.
+//! What running a model would take, from its outline alone and by the ledger that the engine enforces.
 
 mod speed;
 
@@ -10,7 +10,7 @@ pub use speed::Speed;
 use speed::Work;
 
 use crate::plan::Room;
-use crate::{Error, Options};
+use crate::{Error, GpuForecast, Options};
 
 /// Where a model's memory would go. What depends on the budget is for the smallest that works, if it does not fit.
 #[derive(Clone, Debug, Serialize)]
@@ -37,6 +37,8 @@ pub struct Forecast {
     /// The weights that generating a token reads, and the experts among them.
     pub bytes_per_token: u64,
     pub expert_bytes_per_token: u64,
+    /// Unless the options or the build rule a GPU out.
+    pub gpu: Option<GpuForecast>,
     #[serde(skip)]
     work: Work,
 }
@@ -72,6 +74,7 @@ impl Forecast {
             cache_bytes_at_full_context: cache(context),
             bytes_per_token: work.weight_bytes,
             expert_bytes_per_token: work.routed_bytes,
+            gpu: GpuForecast::new(decoder, options, &room)?,
             work,
         })
     }

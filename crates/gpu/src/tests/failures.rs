@@ -1,8 +1,22 @@
 //! What goes wrong gives an error.
 
+use std::sync::Arc;
+
+use rufous_kernels::Format;
+use rufous_model::Decoder;
+
 use super::{CONTEXT, Chunk, Model, RAM, device};
+use crate::check_support;
 
 const STEP: [Chunk; 1] = [Chunk { tokens: &[1, 2], pages: &[0], ..Chunk::FIRST }];
+
+#[test]
+fn a_layer_whose_experts_differ_in_format_is_refused() {
+    let mut decoder = Decoder::clone(&Model::open("granitemoe").decoder);
+    assert!(check_support(&decoder).is_ok());
+    Arc::make_mut(&mut decoder.experts[1])[2][0].shape.format = Format::Q8_0;
+    assert!(check_support(&decoder).unwrap_err().to_string().contains("differ in format"));
+}
 
 #[test]
 #[ignore = "needs an adapter"]

@@ -6,8 +6,8 @@ use rufous_model::{Backend, Inventory, Role};
 
 use super::{CONTEXT, Chunk, Model, assert_close, device, errors, fixture};
 
-/// A wide batch, a narrow one, and a wide one that starts within a page. They outgrow every window and indexer.
-const CHUNKS: [usize; 3] = [70, 20, 50];
+/// A wide batch, a single row, and a wide one that starts within a page. They outgrow every window and indexer.
+const CHUNKS: [usize; 3] = [90, 1, 40];
 
 /// The resident model must match the CPU, and the one with a single slot for each layer's experts must match that.
 fn check_family(name: &str) {

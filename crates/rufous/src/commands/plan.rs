@@ -1,7 +1,7 @@
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use rufous_api::plan::{Forecast, Outline, Quant, Speed};
+use rufous_api::plan::{Forecast, GpuFit, GpuForecast, Outline, Quant, Speed};
 use serde_json::{Value, json};
 
 use super::convert::RECIPES;
@@ -46,7 +46,8 @@ impl Plan {
             figure(parameters),
             size(weights)
         ))?;
-        for (label, text) in sizes(&forecast).into_iter().chain(speed.iter().flat_map(speeds)) {
+        let on_cpu = sizes(&forecast).into_iter().chain(speed.iter().flat_map(speeds));
+        for (label, text) in on_cpu.chain(forecast.gpu.iter().flat_map(on_gpu)) {
             output::line(format_args!("{label:17}{text}"))?;
         }
         output::line(format_args!("\n{}", verdict(&forecast)))
@@ -99,6 +100,21 @@ fn speeds(speed: &Speed) -> [(&'static str, String); 3] {
         ("Decoding", format!("{slowest} to {fastest} tok/s{reads}")),
         ("A long prompt", format!("{shortest} to {longest} for {} tokens", speed.prompt_tokens)),
     ]
+}
+
+fn on_gpu(gpu: &GpuForecast) -> impl Iterator<Item = (&'static str, String)> {
+    let (least, resident) = (budget(gpu.least_vram), budget(gpu.resident_vram));
+    let resident = if gpu.expert_bytes > 0 { format!(", {resident} with every expert") } else { String::new() };
+    let fit = gpu.fit.as_ref().map(|GpuFit { name, vram, cache_bytes, rest_in_ram, context, .. }| {
+        let experts = match (100.0 * *cache_bytes as f64 / gpu.expert_bytes as f64, rest_in_ram) {
+            _ if *cache_bytes == gpu.expert_bytes => "all of the weights".into(),
+            (share, true) => format!("{}% of the experts, with the rest in RAM", figure(share)),
+            (share, false) => format!("{}% of the experts, with the rest in RAM or on the disk", figure(share)),
+        };
+        format!("{} of {}: {context} tokens and {experts}", size(*vram), name.as_deref().unwrap_or("any card"))
+    });
+    let fit = fit.or(gpu.refusal.clone()).map(|text| ("On the GPU", text));
+    [("Smallest --vram", format!("{least}{resident}"))].into_iter().chain(fit)
 }
 
 fn verdict(forecast: &Forecast) -> String {

@@ -1,11 +1,12 @@
+mod gpu;
 mod report;
 
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rufous_api::measure::{self, Profile};
-use rufous_api::{Model, Prompt, Settings};
+use rufous_api::measure::{self, KernelTime, Profile};
+use rufous_api::{Device, Model, Prompt, Settings};
 
 use crate::options::ModelOptions;
 use crate::output;
@@ -41,6 +42,8 @@ struct Phase {
     tokens: usize,
     times: Vec<Duration>,
     profile: Profile,
+    /// On a GPU.
+    kernels: Option<Vec<KernelTime>>,
 }
 
 impl Bench {
@@ -48,27 +51,45 @@ impl Bench {
         (self.model.prefix_cache, self.model.draft) = (Some(0), "off".into());
         let (path, options) = self.model.resolve()?;
         let (limits, cost) = measure::limits(&path, options.clone())?;
-        let phases = if self.machine_only { Vec::new() } else { self.run(&Model::open(path, options)?)?.into() };
+        let (mut phases, mut on_gpu) = (Vec::new(), options.device == Device::Gpu);
+        if !self.machine_only {
+            let model = Model::open(&path, options.clone())?;
+            let prompt = self.prompt(&model)?;
+            (phases, on_gpu) = (self.run(&model, prompt.clone())?.into(), model.plan().gpu.is_some());
+            drop(model);
+            if on_gpu {
+                let kernels = measure::gpu_kernels(path, options.clone(), &prompt)?;
+                phases.iter_mut().zip(kernels).for_each(|(phase, kernels)| phase.kernels = Some(kernels));
+            }
+        }
+        let gpu = on_gpu.then(|| measure::gpu_limits(options)).transpose()?;
         match self.json {
-            true => output::line(report::json(&limits, &cost, &phases)),
-            false => output::write(report::text(&limits, &cost, &phases)),
+            true => output::line(report::json(&limits, gpu.as_ref(), &cost, &phases)),
+            false => output::write(report::text(&limits, gpu.as_ref(), &cost, &phases)),
         }
     }
 
-    fn run(&self, model: &Model) -> Result<[Phase; 2]> {
-        let (prompt_tokens, answer_tokens, runs) = (self.prompt_tokens.get(), self.max_tokens.get(), self.runs.get());
+    /// Its first token is for each run to fill in.
+    fn prompt(&self, model: &Model) -> Result<Vec<u32>> {
+        let (prompt_tokens, answer_tokens) = (self.prompt_tokens.get(), self.max_tokens.get());
         let (needed, context) = (prompt_tokens.saturating_add(answer_tokens), model.plan().context);
         anyhow::ensure!(
             needed <= context,
             "the prompt and answer have {needed} tokens, but the context holds {context}"
         );
-        let phase = |name, tokens| Phase { name, tokens, times: Vec::new(), profile: Profile::default() };
-        let (mut prefill, mut decode) = (phase("prefill", prompt_tokens), phase("decode", answer_tokens));
         let text: Vec<u32> = PROMPT
             .lines()
             .map(|line| model.tokenize(Prompt::Raw(&format!("{line}\n"))))
             .collect::<Result<Vec<_>, _>>()?
             .concat();
+        Ok([0].iter().chain(text.iter().cycle()).take(prompt_tokens).copied().collect())
+    }
+
+    fn run(&self, model: &Model, mut prompt: Vec<u32>) -> Result<[Phase; 2]> {
+        let (answer_tokens, runs) = (self.max_tokens.get(), self.runs.get());
+        let phase =
+            |name, tokens| Phase { name, tokens, times: Vec::new(), profile: Profile::default(), kernels: None };
+        let (mut prefill, mut decode) = (phase("prefill", prompt.len()), phase("decode", answer_tokens));
         let mut progress = Progress::counting("runs");
         while !model.is_ready() {
             std::thread::sleep(Duration::from_millis(10));
@@ -76,8 +97,7 @@ impl Bench {
         for run in 0..runs {
             progress.set("Measuring", run as u64, runs as u64);
             // A first token of its own keeps each run out of the prefix cache, which then spares decode the prompt.
-            let prompt: Vec<u32> =
-                [run as u32].iter().chain(text.iter().cycle()).take(prompt_tokens).copied().collect();
+            prompt[0] = run as u32;
             prefill.time(model, &prompt, 1)?;
             decode.time(model, &prompt, answer_tokens)?;
         }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use rufous_api::measure::{Cost, Limits, Operator, TokenCost};
+use rufous_api::measure::{Cost, GpuLimits, Limits, Operator, TokenCost};
 use serde_json::{Value, json};
 
-use super::Phase;
+use super::{Phase, gpu};
 
 /// One operator's share of a phase, per token.
 struct Row {
@@ -29,7 +29,7 @@ impl Phase {
         total / (self.tokens * self.times.len()) as f64
     }
 
-    fn seconds(&self, total: Duration) -> f64 {
+    pub fn seconds(&self, total: Duration) -> f64 {
         self.per_token(total.as_secs_f64())
     }
 
@@ -49,7 +49,7 @@ impl Phase {
     }
 }
 
-pub(super) fn json(limits: &Limits, cost: &TokenCost, phases: &[Phase]) -> Value {
+pub(super) fn json(limits: &Limits, gpu: Option<&GpuLimits>, cost: &TokenCost, phases: &[Phase]) -> Value {
     let mut report = json!({
         "machine": {
             "instruction_set": limits.instruction_set,
@@ -59,6 +59,7 @@ pub(super) fn json(limits: &Limits, cost: &TokenCost, phases: &[Phase]) -> Value
             "f32_macs_per_second": limits.f32_multiply_adds_per_second,
             "disk_bytes_per_second": limits.disk_bytes_per_second,
         },
+        "gpu": gpu,
         "model": { "bytes_per_token": cost.weight_bytes, "kv_bytes_per_token": cost.kv_bytes, "macs_per_token": cost.multiply_adds },
     });
     for phase in phases {
@@ -69,10 +70,14 @@ pub(super) fn json(limits: &Limits, cost: &TokenCost, phases: &[Phase]) -> Value
                 "macs_per_token": row.multiply_adds, "share_of_limit": row.share_of_limit,
             })
         };
+        let operators: Vec<_> = match &phase.kernels {
+            Some(kernels) => kernels.iter().map(gpu::json).collect(),
+            None => phase.rows(limits).iter().map(operator).collect(),
+        };
         report[phase.name] = json!({
             "tokens": phase.tokens,
             "tokens_per_second": { "median": median, "slowest": slowest, "fastest": fastest },
-            "operators": phase.rows(limits).iter().map(operator).collect::<Vec<_>>(),
+            "operators": operators,
             "barrier_seconds_per_token": phase.seconds(phase.profile.barriers),
             "disk_wait_seconds_per_token": phase.seconds(store.waited),
             "disk_bytes_per_token": phase.per_token(store.bytes_read as f64),
@@ -83,7 +88,7 @@ pub(super) fn json(limits: &Limits, cost: &TokenCost, phases: &[Phase]) -> Value
     report
 }
 
-pub(super) fn text(limits: &Limits, cost: &TokenCost, phases: &[Phase]) -> String {
+pub(super) fn text(limits: &Limits, gpu: Option<&GpuLimits>, cost: &TokenCost, phases: &[Phase]) -> String {
     let machine = format!(
         "{} on {} threads: memory {:.1} GB/s, disk {:.2} GB/s, {:.0} G int8 and {:.0} G f32 multiply-adds/s\n\
          A token reads {:.0} MB of weights and {:.1} kB for each token before it, and takes {:.0} M multiply-adds\n",
@@ -97,7 +102,9 @@ pub(super) fn text(limits: &Limits, cost: &TokenCost, phases: &[Phase]) -> Strin
         cost.kv_bytes as f64 / 1e3,
         cost.multiply_adds as f64 / 1e6,
     );
-    phases.iter().fold(machine, |text, phase| text + &table(limits, phase))
+    phases
+        .iter()
+        .fold(gpu.map(gpu::describe).unwrap_or_default() + &machine, |text, phase| text + &table(limits, phase))
 }
 
 fn table(limits: &Limits, phase: &Phase) -> String {
@@ -105,6 +112,9 @@ fn table(limits: &Limits, phase: &Phase) -> String {
     let (name, tokens, runs) = (phase.name, phase.tokens, phase.times.len());
     let mut table =
         format!("\n{name}, {tokens} tokens: {median:.1} tok/s ({slowest:.1} to {fastest:.1} in {runs} runs)\n");
+    if let Some(kernels) = &phase.kernels {
+        return table + &gpu::table(phase, kernels);
+    }
     table += "  per token               ms        MB     GB/s  G mul-adds/s  of limit\n";
     for Row { name, seconds, bytes, multiply_adds, share_of_limit } in phase.rows(limits) {
         table += &format!("  {name:18}{:8.3}", seconds * 1e3);

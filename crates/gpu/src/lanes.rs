@@ -1,7 +1,7 @@
 //! How a page is laid out on the device.
 //!
-//! No buffer could hold the whole pool, so a page is cut into *lanes*, each with a buffer of its own: one for whatever a
-//! layer keeps of every token. The fixed state of the other layers is dealt out among those lanes, in a sequence's
+//! No buffer could hold the whole pool, so a page is cut into *lanes*, each with a buffer of its own: one for whatever
+//! a layer keeps of every token. The fixed state of the other layers is dealt out among those lanes, in a sequence's
 //! state pages.
 
 use rufous_kernels::KvFormat;

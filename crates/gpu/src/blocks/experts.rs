@@ -27,7 +27,7 @@ pub(super) struct ExpertsBlock {
     down: RoutedProduct,
 }
 
-/// What the host learns of a layer whose experts are streamed: how many rows chose each, and a guess at the next layer's.
+/// What the host learns of streamed experts: how many rows chose each, and a guess at the next layer's.
 pub(super) struct Demand {
     uses: Vec<usize>,
     guess: Option<Guess>,

@@ -12,7 +12,7 @@
 const THREADS = LANES * VALUE_QUADS;
 const OWN_BLOCKS = KEY_QUADS / LANES;
 
-// A token's inputs are quads of its query, key and value, and then one with its decay and strength.
+// A token's inputs are quads of its query, key and value, and then one with the logits of its decay and strength.
 const RATES = 2 * KEY_QUADS + VALUE_QUADS;
 const INPUTS = RATES + 1;
 const OWN_INPUTS = (INPUTS + THREADS - 1) / THREADS;
@@ -40,8 +40,8 @@ fn journal_place(task: Task, token: u32, input: u32) -> u32 {
     return state_place(task, 1 + token % JOURNAL_TOKENS * INPUTS + input);
 }
 
-fn matrix_place(task: Task, thread: u32, block: u32, row: u32) -> u32 {
-    return state_place(task, 1 + JOURNAL_TOKENS * INPUTS + (4 * block + row) * THREADS + thread);
+fn matrix_place(task: Task, thread: u32, own_row: u32) -> u32 {
+    return state_place(task, 1 + JOURNAL_TOKENS * INPUTS + own_row * THREADS + thread);
 }
 
 // Where an input is among the quads of all heads' queries, keys and values.
@@ -53,14 +53,13 @@ fn channel_of(head: u32, input: u32) -> u32 {
     return 2 * KEY_HEADS * KEY_QUADS + head * VALUE_QUADS + input - 2 * KEY_QUADS;
 }
 
-fn rates_of(row: u32, head: u32) -> vec4f {
-    let step = projected[start_of(DECAYS, row, 0) + head / 4] + vectors[DECAY_BIAS + head / 4];
-    // The logarithm of a number so near 1 would have no precision.
+// The head's decay and strength, from their logits.
+fn rates_of(head: u32, logits: vec4f) -> vec4f {
+    let step = logits.x + vectors[DECAY_BIAS + head / 4][head % 4];
+    // The logarithm of a number very near 1 would have no precision.
     let small = exp(-abs(step));
-    let softplus = max(step, vec4f()) + select(log(1 + small), small * (1 - small * (0.5 - small / 3)), small < vec4(0.02));
-    let decay = exp(vectors[DECAY_RATES + head / 4] * softplus);
-    let strength = sigmoid(projected[start_of(STRENGTHS, row, 0) + head / 4]);
-    return vec4(decay[head % 4], strength[head % 4], 0, 0);
+    let softplus = max(step, 0) + select(log(1 + small), small * (1 - small * (0.5 - small / 3)), small < 0.02);
+    return vec4(exp(vectors[DECAY_RATES + head / 4][head % 4] * softplus), sigmoid(logits).y, 0, 0);
 }
 
 fn fetch(task: Task, token: u32, input: u32) -> vec4f {
@@ -69,7 +68,8 @@ fn fetch(task: Task, token: u32, input: u32) -> vec4f {
     }
     let row = task.row + token - task.first;
     if input == RATES {
-        return rates_of(row, task.head);
+        let decay = projected[start_of(DECAYS, row, 0) + task.head / 4][task.head % 4];
+        return vec4(decay, projected[start_of(STRENGTHS, row, 0) + task.head / 4][task.head % 4], 0, 0);
     }
     return projected[start_of(CHANNELS, row, 0) + channel_of(task.head, input)];
 }
@@ -95,8 +95,13 @@ fn start_filter(task: Task, token: u32, input: u32) -> Filter {
 // Shares the filter's output for `token`, and moves on to the next, whose load then overlaps the work on this one.
 fn advance_filter(task: Task, token: u32, input: u32, own: Filter) -> Filter {
     let inputs = own.inputs;
-    let sum = fma(own.taps[3], inputs[3], fma(own.taps[2], inputs[2], fma(own.taps[1], inputs[1], own.taps[0] * inputs[0])));
-    mixed[input] = select(sum * sigmoid(sum), inputs[3], input == RATES);
+    if input == RATES {
+        mixed[input] = rates_of(task.head, inputs[3]);
+    } else {
+        let older = fma(own.taps[1], inputs[1], own.taps[0] * inputs[0]);
+        let sum = fma(own.taps[3], inputs[3], fma(own.taps[2], inputs[2], older));
+        mixed[input] = sum * sigmoid(sum);
+    }
     if token + JOURNAL_TOKENS >= task.end {
         state[journal_place(task, token, input)] = inputs[3];
     }
@@ -153,7 +158,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
     var matrix = array<mat4x4f, OWN_BLOCKS>();
     for (var index = 0u; index < 4 * OWN_BLOCKS; index++) {
-        matrix[index / 4][index % 4] = select(vec4f(), state[matrix_place(task, thread, index / 4, index % 4)], committed > 0);
+        matrix[index / 4][index % 4] = select(vec4f(), state[matrix_place(task, thread, index)], committed > 0);
     }
     var filters = array<Filter, OWN_INPUTS>();
     for (var own = 0u; own < OWN_INPUTS && own * THREADS + thread < INPUTS; own++) {
@@ -176,7 +181,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         }
         if token + 1 == sure {
             for (var index = 0u; index < 4 * OWN_BLOCKS; index++) {
-                state[matrix_place(task, thread, index / 4, index % 4)] = matrix[index / 4][index % 4];
+                state[matrix_place(task, thread, index)] = matrix[index / 4][index % 4];
             }
         }
     }

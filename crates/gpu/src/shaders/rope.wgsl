@@ -15,7 +15,8 @@ fn rotate(row: u32, thread: u32, own: vec4f, first: u32) -> vec4f {
             let pair = select(column % ROPE_PAIRS, column / 2, ADJACENT);
             let partner = select((column + ROPE_PAIRS) % (2 * ROPE_PAIRS), column ^ 1, ADJACENT);
             let across = unrotated[4 * first + partner] * turn_of(row, ROPE_START + ROPE_PAIRS + pair);
-            rotated[index] = fma(own[index], turn_of(row, ROPE_START + pair), select(across, -across, column < partner));
+            let cosine = turn_of(row, ROPE_START + pair);
+            rotated[index] = fma(own[index], cosine, select(across, -across, column < partner));
         }
     }
     return rotated;

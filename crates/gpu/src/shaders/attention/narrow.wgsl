@@ -20,7 +20,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let row = id.z;
     let query = row * HEADS + id.y;
     let tokens = position_of(row) + 1;
-    let seen = first_seen(position_of(row));
+    let seen = first_seen(vec4(position_of(row))).x;
     let lane = thread / QUADS;
 
     var largest = MASKED;

@@ -14,9 +14,9 @@ fn slab_of(row: u32, page: u32, head: u32) -> u32 {
     return page_of(row, page) + head * SLAB;
 }
 
-// The first token that the one at `position` sees.
-fn first_seen(position: u32) -> u32 {
-    return select(0, position + 1 - WINDOW, WINDOW > 0 && position >= WINDOW);
+// The first token that each of `positions` sees.
+fn first_seen(positions: vec4u) -> vec4u {
+    return select(vec4u(), max(positions + 1, vec4(WINDOW)) - WINDOW, WINDOW > 0);
 }
 
 fn key_place(slab: u32, token: u32, quad: u32) -> u32 {

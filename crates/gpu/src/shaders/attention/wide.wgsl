@@ -43,8 +43,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let band = thread / 16;
     let band_rows = min(4 * band + vec4u(0, 1, 2, 3), vec4(rows - 1));
     let positions = position_of(first_row) + band_rows;
-    let firsts = vec4(first_seen(positions.x), first_seen(positions.y), first_seen(positions.z), first_seen(positions.w));
-    let seen = first_seen(position_of(first_row));
+    let firsts = first_seen(positions);
+    let seen = first_seen(vec4(position_of(first_row))).x;
     let lane = thread / QUADS;
 
     var largest = vec4(MASKED);

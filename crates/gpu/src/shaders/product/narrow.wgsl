@@ -74,6 +74,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if slice < job.count && thread % OWN_STRIPS < PAIRS {
         let first = slice * THREADS + thread % OWN_STRIPS;
         let left = gather(first, OWN_STRIPS, CHAINS);
-        finish(job, slice, strip, PAIRS, mat2x4f(left.sum, gather(first + PAIRS, OWN_STRIPS, CHAINS).sum), left.squares);
+        let right = gather(first + PAIRS, OWN_STRIPS, CHAINS);
+        finish(job, slice, strip, PAIRS, mat2x4f(left.sum, right.sum), left.squares);
     }
 }

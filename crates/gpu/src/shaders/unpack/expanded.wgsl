@@ -2,7 +2,8 @@
 
 fn leveled(strip: Strip, group: u32, scales: u32, levels: vec4u, zero: f32) -> Group {
     let block = block_of(strip, group / 2, 16 + 4 * scales);
-    return expand_around(look_up(nibbles(block, 0, group), levels), bitcast<vec4f>(word(block, 4 + group % scales)), zero);
+    let scale = bitcast<vec4f>(word(block, 4 + group % scales));
+    return expand_around(look_up(nibbles(block, 0, group), levels), scale, zero);
 }
 
 const ONE_BIT_PLUS_9 = vec4u(0x00120a02, 0, 0x00100800, 0);

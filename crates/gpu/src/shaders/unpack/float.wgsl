@@ -49,8 +49,8 @@ fn fp8_quad(block: Strip, index: u32) -> mat4x4f {
 
 fn fp8(strip: Strip, group: u32, groups: u32) -> Group {
     let block = block_of(strip, group / groups, 4 + 16 * groups);
-    let first = group % groups * 4;
-    return Group(fp8_quad(block, first), fp8_quad(block, first + 1), fp8_quad(block, first + 2), fp8_quad(block, first + 3));
+    let at = group % groups * 4;
+    return Group(fp8_quad(block, at), fp8_quad(block, at + 1), fp8_quad(block, at + 2), fp8_quad(block, at + 3));
 }
 
 fn unpack_FP8_32(strip: Strip, group: u32) -> Group {

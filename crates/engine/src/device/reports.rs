@@ -118,7 +118,7 @@ mod absent {
         nothing(options)
     }
 
-    pub fn contest(_: &Decoder, options: &Options) -> Result<Option<Contest>, Error> {
+    pub fn contest(_: &Arc<Decoder>, options: &Options) -> Result<Option<Contest>, Error> {
         nothing(options)
     }
 
@@ -126,7 +126,7 @@ mod absent {
         Err(no_back_end())
     }
 
-    pub fn time_kernels(_: &Decoder, _: &Options, _: &[u32]) -> Result<[Vec<KernelTime>; 2], Error> {
+    pub fn time_kernels(_: &Arc<Decoder>, _: &Options, _: &[u32]) -> Result<[Vec<KernelTime>; 2], Error> {
         Err(no_back_end())
     }
 }

@@ -22,6 +22,11 @@ impl Config {
         Ok(Self { settings, architecture })
     }
 
+    /// Whether this is DFlash, which borrows the tokenizer, the embedding and the head of the model that it drafts for.
+    pub fn is_block_drafter(&self) -> bool {
+        self.architecture == "dflash" || self.settings.value("dflash_config").is_some()
+    }
+
     /// A multimodal model has the text model's settings in `text_config`, and those that its parts share outside.
     pub(crate) fn from_json(config: &Settings) -> Result<Self, Error> {
         let text = Settings::new(config.path(), config.get("text_config")?.unwrap_or_default());

@@ -131,10 +131,11 @@ pub(super) fn list(cache: &Path, check: Check) -> Result<Vec<CachedModel>, Error
     Ok(models.into_values().collect())
 }
 
-/// The names of the weight files, if the snapshot has them all, with a config and a tokenizer.
+/// The names of the weight files, if the snapshot has them all, with a config and any tokenizer that it needs.
 fn complete_safetensors(snapshot: &Path) -> Option<Vec<String>> {
     let present = |name: &str| snapshot.join(name).is_file();
-    if !present(safetensors::CONFIG) || !safetensors::TOKENIZERS.into_iter().any(present) {
+    let is_drafter = || Checkpoint::from_config(snapshot).is_ok_and(|found| found.config.is_block_drafter());
+    if !present(safetensors::CONFIG) || !(safetensors::TOKENIZERS.into_iter().any(present) || is_drafter()) {
         return None;
     }
     if present(safetensors::WEIGHTS) {

@@ -7,6 +7,7 @@ use super::Progress;
 use super::cache::{Repository, size_of_file};
 use super::client::Client;
 use super::environment::Environment;
+use super::headers::GGUF_REQUEST_BYTES;
 use super::listing::Listing;
 use super::name::ModelName;
 use super::quantisation::Models;
@@ -28,6 +29,10 @@ pub(super) fn latest(
         }
         other => other,
     })
+}
+
+fn total_bytes(transfers: &[Transfer]) -> u64 {
+    transfers.iter().fold(0, |total, transfer| total.saturating_add(transfer.file.size))
 }
 
 /// The latest revision of a repository, and its place in the cache.
@@ -61,7 +66,7 @@ impl<'a> Download<'a> {
     fn run(&self, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf, Error> {
         let (files, path) = match self.choose()? {
             Choice::Safetensors => (self.safetensors_files()?, self.snapshot.clone()),
-            Choice::Gguf(model) => (split::shard_names(&model), self.snapshot.join(model)),
+            Choice::Gguf(model) => (self.gguf_files(&model)?, self.snapshot.join(model)),
         };
         self.fetch(&files, progress)?;
         // Last, so that an interrupted update leaves the earlier revision in use.
@@ -95,10 +100,32 @@ impl<'a> Download<'a> {
         }
     }
 
+    /// Refuses a model that cannot run before gigabytes are spent on it. A drafter can be judged only beside its model.
+    fn check(&self, described: &Checkpoint) -> Result<(), Error> {
+        match described.config.is_block_drafter() {
+            true => Ok(()),
+            false => (self.client.environment.check)(described).map_err(|error| self.by_name(error)),
+        }
+    }
+
+    fn gguf_files(&self, model: &str) -> Result<Vec<String>, Error> {
+        let shards = split::shard_names(model);
+        // A server that cannot send the headers alone may still send whole files.
+        if total_bytes(&self.missing(&shards)?) > GGUF_REQUEST_BYTES as u64
+            && let Ok(described) = self.gguf_headers(model)
+        {
+            self.check(&described)?;
+        }
+        Ok(shards)
+    }
+
     /// The tokenizer comes last, so a snapshot that has it has the rest too.
     fn safetensors_files(&self) -> Result<Vec<String>, Error> {
-        // A model that cannot run is refused before gigabytes are spent on it.
-        (self.client.environment.check)(&self.config()?).map_err(|error| self.by_name(error))?;
+        let described = self.config()?;
+        self.check(&described)?;
+        if described.config.is_block_drafter() {
+            return self.weight_files();
+        }
         let tokenizer = TOKENIZERS.into_iter().find(|file| self.has(file)).unwrap_or(TOKENIZERS[0]);
         let settings = OPTIONAL_FILES.into_iter().filter(|file| self.has(file)).map(str::to_owned);
         Ok(settings.chain(self.weight_files()?).chain([tokenizer.to_owned()]).collect())
@@ -137,11 +164,15 @@ impl<'a> Download<'a> {
         }))
     }
 
-    pub fn fetch(&self, names: &[String], progress: &mut dyn FnMut(Progress)) -> Result<(), Error> {
+    fn missing(&self, names: &[String]) -> Result<Vec<Transfer<'_>>, Error> {
         let mut missing = names.iter().map(|name| self.transfer(name)).collect::<Result<Vec<_>, _>>()?;
         missing.retain(|Transfer { file, .. }| size_of_file(&self.snapshot.join(&file.name)) != Some(file.size));
-        let total = missing.iter().fold(0, |total: u64, transfer| total.saturating_add(transfer.file.size));
-        let mut before = 0;
+        Ok(missing)
+    }
+
+    pub fn fetch(&self, names: &[String], progress: &mut dyn FnMut(Progress)) -> Result<(), Error> {
+        let missing = self.missing(names)?;
+        let (mut before, total) = (0, total_bytes(&missing));
         for transfer in missing {
             transfer.run(&mut |done| progress(Progress { file: &transfer.file.name, done: before + done, total }))?;
             before += transfer.file.size;

@@ -24,7 +24,7 @@ pub(super) struct Environment {
     pub timeout: Duration,
     pub retry_pause: Duration,
     pub proxy: Option<ureq::Proxy>,
-    /// What a config has to pass before its weights are fetched.
+    /// What a config or a GGUF's header has to pass before its weights are fetched.
     pub check: Check,
 }
 

@@ -10,7 +10,7 @@ use crate::{Checkpoint, Error, gguf};
 
 /// Enough for most headers in one request, and for GGUF's with a vocabulary in a few.
 const SAFETENSORS_REQUEST_BYTES: usize = 256 << 10;
-const GGUF_REQUEST_BYTES: usize = 2 << 20;
+pub(super) const GGUF_REQUEST_BYTES: usize = 2 << 20;
 
 /// A large model has hundreds of shards, and each request is mostly waiting.
 const REQUESTS_AT_ONCE: usize = 8;
@@ -52,7 +52,7 @@ impl Download<'_> {
         Ok(index)
     }
 
-    fn gguf_headers(&self, model: &str) -> Result<Checkpoint, Error> {
+    pub fn gguf_headers(&self, model: &str) -> Result<Checkpoint, Error> {
         let shards = gguf::split::shard_names(model);
         let read = |number: usize| {
             let transfer = self.transfer(&shards[number])?;

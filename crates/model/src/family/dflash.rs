@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use super::builder::{Builder, FEED_FORWARD_NORM, MAX_HEADS, MAX_WIDTH, Result};
-use super::{Family, Names, Role};
-use crate::{BlockDraft, Convolution, Decoder, Drafter, Head, Layer, Method, Mixer, Selector};
+use super::{Family, Names, Role, qwen};
+use crate::{Attention, BlockDraft, Convolution, Decoder, Drafter, Head, Layer, Method, Mixer, Selector};
 
 pub(super) const FAMILY: Family = Family {
     names: ["dflash", "qwen3"],
@@ -14,30 +14,24 @@ pub(super) const FAMILY: Family = Family {
 
 const CONFIG: Names = ["target_layers", "dflash_config"];
 const TAPS: Names = ["target_layers", "dflash_config.target_layer_ids|target_layer_ids"];
+const MASK: Names = ["mask_token_id", "dflash_config.mask_token_id"];
 const KERNEL: Names = ["conv_kernel_size", "dflash_config.conv_kernel_size"];
 const RANK: Names = ["selector_rank", "dflash_config.selector_rank"];
-const KNOWN_SETTINGS: [&str; 7] = [
+const KNOWN_SETTINGS: [&str; 9] = [
     "block_size",
     "conv_group_size",
     "conv_kernel_size",
+    "final_logit_softcapping",
+    "input_embedding_scale",
     "mask_token_id",
     "selector_rank",
     "selector_top_k",
     "target_layer_ids",
 ];
 
-pub(super) fn is_drafter(checkpoint: &rufous_checkpoint::Checkpoint) -> bool {
-    checkpoint.config.architecture == FAMILY.names[0] || checkpoint.config.settings.value(CONFIG[1]).is_some()
-}
-
 pub(super) fn describe(model: &mut Builder, target: &Decoder) -> Result<Drafter> {
-    let own: Map<String, Value> = model.settings.get(["", CONFIG[1]])?.unwrap_or_default();
-    if let Some(key) = own.keys().find(|key| !KNOWN_SETTINGS.contains(&key.as_str())) {
-        return Err(model.settings.unsupported(["", &format!("{}.{key}", CONFIG[1])]));
-    }
-    model.settings.only(["embedding_length", "hidden_size"], target.hidden())?;
+    refuse_variants(model, target)?;
     let (taps, hidden) = (taps(model, target)?, model.hidden);
-    const MASK: Names = ["mask_token_id", "dflash_config.mask_token_id"];
     let mask = model.settings.get(MASK)?.filter(|&mask| (mask as usize) < target.vocabulary());
     let mask = mask.ok_or_else(|| model.settings.invalid(MASK, "it must be a token of the model"))?;
     let sliding = model
@@ -49,9 +43,7 @@ pub(super) fn describe(model: &mut Builder, target: &Decoder) -> Result<Drafter>
     let (mut mutual, mut convolutions) = (Vec::new(), Vec::new());
     let layers = model.layers(|model, layer| {
         let is_sliding = sliding.as_ref().is_some_and(|sliding| sliding[layer]);
-        let mut attention = model.plain_attention()?;
-        attention.head_norms = model.query_and_key_norms([attention.heads.size; 2])?;
-        attention.window = window.filter(|_| is_sliding);
+        let attention = Attention { window: window.filter(|_| is_sliding), ..qwen::normed_attention(model)? };
         mutual.push(!causal.unwrap_or(is_sliding));
         if model.settings.has(KERNEL) {
             convolutions.push([
@@ -73,6 +65,25 @@ pub(super) fn describe(model: &mut Builder, target: &Decoder) -> Result<Drafter>
     };
     let head = Head { norm: model.norm(["output_norm", "norm"])?, ..target.head };
     Ok(Drafter { embedding: target.embedding, layers, head, taps, method: Method::Block(block) })
+}
+
+/// What the drafter borrows has to be what it was trained with.
+fn refuse_variants(model: &mut Builder, target: &Decoder) -> Result<()> {
+    const SCALE: Names = ["embedding_scale", "dflash_config.input_embedding_scale|input_embedding_scale"];
+    const CAP: Names = ["final_logit_softcapping", "dflash_config.final_logit_softcapping|final_logit_softcapping"];
+    let settings = &mut model.settings;
+    let own: Map<String, Value> = settings.get(["", CONFIG[1]])?.unwrap_or_default();
+    if let Some(key) = own.keys().find(|key| !KNOWN_SETTINGS.contains(&key.as_str())) {
+        return Err(settings.unsupported(["", &format!("{}.{key}", CONFIG[1])]));
+    }
+    settings.only(["embedding_length", "hidden_size"], target.hidden())?;
+    settings.only(SCALE, target.embedding.scale)?;
+    settings.only(CAP, target.head.cap.unwrap_or(0.0))?;
+    settings.only(["attention.value_scale", "attention_value_scale"], 1.0)?;
+    settings.only(["", "output_multiplier"], 1.0)?;
+    settings.only(["", "rope_is_neox_style"], true)?;
+    settings.only(["attention.rope_pattern", ""], Value::Null)?;
+    settings.only_among(["hidden_activation", ""], &["silu"])
 }
 
 fn taps(model: &mut Builder, target: &Decoder) -> Result<Vec<usize>> {

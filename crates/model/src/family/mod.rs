@@ -56,7 +56,7 @@ struct Family {
 
 impl Family {
     fn of(checkpoint: &Checkpoint) -> Result<&'static Self> {
-        if dflash::is_drafter(checkpoint) {
+        if checkpoint.config.is_block_drafter() {
             return Ok(&dflash::FAMILY);
         }
         let architecture = checkpoint.config.architecture.as_str();
@@ -86,7 +86,7 @@ pub(crate) fn describe_drafter(checkpoint: &Checkpoint, target: &Decoder) -> Res
     let family = Family::of(checkpoint)?;
     let mut model = Builder::new(checkpoint, family, Purpose::Run { context: None, own_drafter: false })?;
     model.extend(target);
-    let drafted = if dflash::is_drafter(checkpoint) {
+    let drafted = if checkpoint.config.is_block_drafter() {
         let draft = dflash::describe(&mut model, target)?;
         model.with_draft(target, draft)
     } else {

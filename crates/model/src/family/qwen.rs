@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::builder::{Builder, EXPERT_WIDTH, FEED_FORWARD_NORM, MAX_WIDTH, Mixture, Result};
 use super::{Family, Role};
-use crate::{Decoder, Experts, Layer, Mixer, Mlp, Norm, Routing};
+use crate::{Attention, Decoder, Experts, Layer, Mixer, Mlp, Norm, Routing};
 
 pub(super) const QWEN2_MOE: Family = Family {
     names: ["qwen2moe", "qwen2_moe"],
@@ -40,22 +40,22 @@ fn qwen2_moe(model: &mut Builder) -> Result<Decoder> {
 
 fn qwen3(model: &mut Builder) -> Result<Decoder> {
     model.decoder(|model, _| {
-        let (mixer, norm) = (normed_attention(model)?, model.norm(FEED_FORWARD_NORM)?);
+        let (mixer, norm) = (Mixer::Attention(normed_attention(model)?), model.norm(FEED_FORWARD_NORM)?);
         Ok(Layer { mixer, feed_forward: model.dense(norm)? })
     })
 }
 
 fn qwen3_moe(model: &mut Builder) -> Result<Decoder> {
     model.decoder(|model, _| {
-        let (mixer, norm) = (normed_attention(model)?, model.norm(FEED_FORWARD_NORM)?);
+        let (mixer, norm) = (Mixer::Attention(normed_attention(model)?), model.norm(FEED_FORWARD_NORM)?);
         Ok(Layer { mixer, feed_forward: experts(model, norm, true)?.into() })
     })
 }
 
-fn normed_attention(model: &mut Builder) -> Result<Mixer> {
+pub(super) fn normed_attention(model: &mut Builder) -> Result<Attention> {
     let mut attention = model.plain_attention()?;
     attention.head_norms = model.query_and_key_norms([attention.heads.size; 2])?;
-    Ok(Mixer::Attention(attention))
+    Ok(attention)
 }
 
 fn experts(model: &mut Builder, norm: Norm, usually_renormalized: bool) -> Result<Experts> {

@@ -79,6 +79,30 @@ fn headers_describe_a_model_whose_weights_stay_on_the_hub() {
     assert!(only_config.tensors.is_empty() && only_config.config.architecture == "llama");
 }
 
+fn refuse(checkpoint: &Checkpoint) -> Result<(), Error> {
+    Err(Error::unsupported(&checkpoint.path, format!("architecture {}", checkpoint.config.architecture)))
+}
+
+#[test]
+fn a_gguf_that_cannot_run_is_refused_by_its_header() {
+    let mut bytes = fs::read(fixture("granitemoe.gguf")).unwrap();
+    bytes.resize(8 << 20, 0);
+    let mut setup = Setup::with_files([("m.gguf".into(), bytes)].into());
+    setup.environment.check = refuse;
+    setup.assert_fails(MODEL, "unsupported architecture granitemoe");
+    assert!(setup.bytes_requested() <= 2 << 20 && setup.listed().is_empty());
+}
+
+#[test]
+fn a_drafter_needs_no_tokenizer_and_need_not_run_alone() {
+    let mut setup = Setup::with_files(files_in(&fixture("drafters/dflash2")));
+    setup.environment.check = refuse;
+    let path = setup.resolve(MODEL).unwrap();
+    assert!(Checkpoint::open(&path).unwrap().has("fc.weight"));
+    setup.environment.offline = true;
+    assert_eq!(setup.resolve(MODEL), Ok(path));
+}
+
 #[test]
 fn shards_without_an_index_count_as_cached_only_once_all_have_arrived() {
     let mut setup = Setup::new(&[

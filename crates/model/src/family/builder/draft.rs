@@ -20,7 +20,7 @@ impl Builder<'_> {
         (self.matrices, self.vectors, self.experts) =
             (target.matrices.clone(), target.vectors.clone(), target.experts.clone());
         self.ropes = target.ropes.iter().map(|rope| (Default::default(), rope.clone())).collect();
-        if self.checkpoint.has("fc.weight") {
+        if self.checkpoint.config.is_block_drafter() {
             self.trunk = "";
         }
     }

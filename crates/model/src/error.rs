@@ -5,9 +5,6 @@ pub enum Error {
     /// The checkpoint does not hold the model that its config describes, or one that Rufous can run.
     #[error(transparent)]
     Unfit(Arc<rufous_checkpoint::Error>),
-    /// A tensor is missing, or is not stored in a way that fits the config and that Rufous can read.
-    #[error("{0}")]
-    Checkpoint(String),
     #[error(transparent)]
     Store(#[from] rufous_store::Error),
     /// There is no GPU, or it cannot run this model within the budget.

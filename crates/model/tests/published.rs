@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use common::fixture;
 use rufous_checkpoint::{Checkpoint, Config, Container, Settings};
-use rufous_model::{Decoder, Error};
+use rufous_model::{Decoder, Error, Method};
 use serde_json::{Map, Value};
 
 const REFUSED: [(&str, &str); 7] = [
@@ -56,4 +56,18 @@ fn published_gguf_metadata_gives_the_same_count_as_the_config() {
         checkpoint.config.settings.set("vocab_size", 248_320);
         assert_eq!(Decoder::outline(&checkpoint).unwrap().parameters(), counts()[&format!("{config}_config.json")]);
     }
+}
+
+#[test]
+fn the_published_dflash2_fits_its_model() {
+    let configs =
+        ["Qwen--Qwen3.5-35B-A3B", "Qwen3.6-35B-A3B-DFlash2"].map(|name| published(&format!("{name}_config.json")));
+    let [Some(target), Some(drafter)] = configs.map(|path| Some(Checkpoint::from_config(&path?).unwrap())) else {
+        return;
+    };
+    let draft = Decoder::outline(&target).unwrap().with_drafter(&drafter).unwrap().draft.unwrap();
+    assert_eq!((draft.layers.len(), draft.reach(), &draft.taps[..]), (6, 7, &[1, 6, 11, 16, 22, 27, 32, 37][..]));
+    let Method::Block(block) = draft.method else { panic!("not a block drafter") };
+    assert!(block.mask == 248_077 && block.mutual == [true; 6] && block.convolutions.len() == 6);
+    assert_eq!(block.selector.unwrap().candidates, 16);
 }

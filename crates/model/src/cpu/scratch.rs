@@ -113,8 +113,8 @@ impl<'a> Sizes<'a> {
     }
 }
 
-/// The bytes for each row of what lasts through the pass: the residual stream, a drafter's taps of it, RoPE tables, the tokens that an indexer
-/// chose, and the numbers 0, 1, 2… to name rows by, and their experts or heads.
+/// The bytes for each row of what lasts through the pass: the residual stream, a drafter's taps of it, RoPE tables,
+/// the tokens that an indexer chose, and the numbers 0, 1, 2… to name rows by, and their experts or heads.
 pub(super) fn lasting(decoder: &Decoder) -> [usize; 5] {
     let (chosen, mut numbers) = (decoder.chosen_tokens().unwrap_or(0), 1);
     for layer in decoder.all_layers() {

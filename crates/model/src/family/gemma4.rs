@@ -45,7 +45,11 @@ fn describe(model: &mut Builder) -> Result<Decoder> {
     let windowed = windowed_layers(model)?;
 
     let mut decoder = model.decoder(|model, layer| {
-        let attention = if windowed[layer] { windowed_attention(model)? } else { global_attention(model, layer)? };
+        let attention = if windowed.get(layer) == Some(&true) {
+            windowed_attention(model)?
+        } else {
+            global_attention(model, layer)?
+        };
         let [query, key, _] = model.query_and_key_norms([attention.heads.size; 2])?;
         let attention = Attention {
             head_norms: [query, key, Some(Norm { weights: None, ..attention.norm })],

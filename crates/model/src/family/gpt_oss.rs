@@ -37,7 +37,7 @@ fn describe(model: &mut Builder) -> Result<Decoder> {
     model.decoder(|model, layer| {
         let attention = model.plain_attention()?;
         let sinks = Some(model.vector(["attn_sinks.weight", "self_attn.sinks"], &[attention.heads.queries])?);
-        let attention = Attention { window: window.filter(|_| windowed[layer]), sinks, ..attention };
+        let attention = Attention { window: window.filter(|_| windowed.get(layer) == Some(&true)), sinks, ..attention };
         Ok(Layer { mixer: Mixer::Attention(attention), feed_forward: experts(model)?.into() })
     })
 }

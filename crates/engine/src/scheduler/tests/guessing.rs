@@ -110,7 +110,7 @@ fn a_drafter_changes_no_token_and_guesses_as_well_from_a_saved_prefix() {
         assert!(cold.1 == restarted.1 && cold.2 == 0 && restarted.2 > 128, "{drafter}");
         // The first two are the model itself, otherwise rounded. The third is random.
         let [guessed, accepted] = cold.1;
-        assert!(guessed > 10 && (accepted * 2 > guessed) == !drafter.contains("dflash"), "{drafter}: {:?}", cold.1);
+        assert!(guessed > 10 && (accepted * 2 > guessed) != drafter.contains("dflash"), "{drafter}: {:?}", cold.1);
 
         let (mut scheduler, pair) =
             (setup.start(), [copy(&request), crate::scheduler::tests::request(text(1, 70), 30)]);

@@ -54,7 +54,7 @@ def test_the_default_budget_fits_a_cgroup_limit(rufous: Rufous, granite: Path) -
     wrapper = capped("512M", granite)
     if subprocess.run([*wrapper, "true"], check=False).returncode != 0:
         pytest.skip("cannot make a memory cgroup here")
-    command = [rufous.binary, "run", "-m", granite, "--temperature=0", "-n", "32"]
+    command = [str(rufous.binary), "run", f"--model={granite}", "--temperature=0", "-n", "32"]
     command += ["--prefix-cache=off", "Why is the sky blue?"]
 
     answer = subprocess.check_output([*wrapper, *command], stdin=subprocess.DEVNULL)

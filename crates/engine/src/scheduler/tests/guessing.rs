@@ -97,7 +97,7 @@ fn with_drafter(scheduler: &mut Scheduler, request: &Request) -> (Vec<Token>, [u
 #[test]
 fn a_drafter_changes_no_token_and_guesses_as_well_from_a_saved_prefix() {
     for (model, drafter) in [(RECURRENT, "qwen3_5_moe.gguf"), (PLAIN, "granitemoe"), (RECURRENT, "drafters/dflash2")] {
-        let (home, request) = (tempfile::tempdir().unwrap(), request(text(0, 150), 30));
+        let (home, request) = (tempfile::tempdir().unwrap(), request(text(0, 290), 30));
         let mut setup = Setup::new(model).home(home.path());
         setup.options.draft = crate::Draft::Model(fixture(drafter));
         let [cold, restarted] = [(); 2].map(|()| {
@@ -107,7 +107,11 @@ fn a_drafter_changes_no_token_and_guesses_as_well_from_a_saved_prefix() {
             outcome
         });
         assert!(cold.0 == setup.alone(&request) && restarted.0 == cold.0, "{drafter}");
-        assert!(cold.1 == restarted.1 && cold.2 == 0 && restarted.2 > 128, "{drafter}");
+        assert!(
+            cold.1 == restarted.1 && cold.2 == 0 && restarted.2 > 256,
+            "{drafter}: {:?}",
+            [(cold.1, cold.2), (restarted.1, restarted.2)]
+        );
         // The first two are the model itself, otherwise rounded. The third is random.
         let [guessed, accepted] = cold.1;
         assert!(guessed > 10 && (accepted * 2 > guessed) != drafter.contains("dflash"), "{drafter}: {:?}", cold.1);

@@ -26,6 +26,17 @@ pub fn alternatives<'a>(root: &'a Value, schema: &'a Value) -> Vec<&'a Value> {
     found
 }
 
+/// A JSON value and all those within it.
+pub fn values_in(root: &Value) -> impl Iterator<Item = &Value> {
+    let mut pending = vec![root];
+    std::iter::from_fn(move || {
+        let value = pending.pop()?;
+        pending.extend(value.as_array().into_iter().flatten());
+        pending.extend(value.as_object().into_iter().flat_map(|members| members.values()));
+        Some(value)
+    })
+}
+
 /// The only values that a plain schema allows, if it lists them.
 pub fn constants(schema: &Value) -> Option<&[Value]> {
     schema.get("const").map(std::slice::from_ref).or(schema["enum"].as_array().map(Vec::as_slice))

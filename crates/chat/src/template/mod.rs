@@ -1,7 +1,9 @@
 //! Renders a model's Jinja chat template as transformers does.
 
+mod copy;
 mod list;
 mod python;
+mod source;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
@@ -9,11 +11,14 @@ use minijinja::{Environment, ErrorKind};
 use serde_json::Value;
 
 use crate::Error;
+use crate::schema::values_in;
 pub(crate) use python::dumps;
 
 const NAME: &str = "template";
 /// minijinja's rate for the text and lists that a template builds.
 const BYTES_PER_FUEL: usize = 64;
+/// More than a request's JSON can have.
+const MAX_DEPTH: usize = 160;
 
 pub struct ChatTemplate(Environment<'static>);
 
@@ -23,6 +28,7 @@ impl ChatTemplate {
         let mut jinja = Environment::new();
         jinja.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(invalid)?);
         jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        jinja.add_filter("copy", copy::copy);
         jinja.add_filter("tojson", python::tojson);
         jinja.add_filter("string", python::string);
         jinja.set_formatter(|out, state, value| Ok(write!(out, "{}", python::string(state, value)?)?));
@@ -35,7 +41,7 @@ impl ChatTemplate {
         });
         jinja.add_global("tools", ());
         jinja.add_global("documents", ());
-        jinja.add_template_owned(NAME, standard_jinja(source)).map_err(invalid)?;
+        jinja.add_template_owned(NAME, source::prepare(source)).map_err(invalid)?;
         Ok(Self(jinja))
     }
 
@@ -57,13 +63,8 @@ fn fuel(variables: &Value) -> u64 {
     const MOST: u64 = 100_000_000;
 
     let messages = variables["messages"].as_array().map_or(0, Vec::len) as u64;
-    let (mut fuel, mut pending) = (FIXED + PER_PAIR_OF_MESSAGES * messages * messages, vec![variables]);
-    while let Some(value) = pending.pop() {
-        fuel += PER_VALUE + value.as_str().map_or(0, str::len) as u64;
-        pending.extend(value.as_array().into_iter().flatten());
-        pending.extend(value.as_object().into_iter().flat_map(|members| members.values()));
-    }
-    fuel.min(MOST)
+    let for_values: u64 = values_in(variables).map(|value| PER_VALUE + value.as_str().map_or(0, str::len) as u64).sum();
+    (FIXED + PER_PAIR_OF_MESSAGES * messages * messages + for_values).min(MOST)
 }
 
 impl From<minijinja::Error> for Error {
@@ -75,17 +76,8 @@ impl From<minijinja::Error> for Error {
     }
 }
 
-/// Unifies line endings, as Jinja does, and turns transformers' `generation` blocks, which only mark text for
-/// training, into blocks that always render.
-fn standard_jinja(source: &str) -> String {
-    let source = source.replace("\r\n", "\n");
-    let tags =
-        source.split("{%").map(|rest| match rest.split_once("%}").map(|(tag, _)| tag.trim_matches(['-', '+', ' '])) {
-            Some("generation") => rest.replacen("generation", "if true", 1),
-            Some("endgeneration") => rest.replacen("endgeneration", "endif", 1),
-            _ => rest.into(),
-        });
-    tags.collect::<Vec<_>>().join("{%")
+fn check_depth(depth: usize) -> Result<(), minijinja::Error> {
+    if depth > MAX_DEPTH { Err(failure("a value is nested too deeply")) } else { Ok(()) }
 }
 
 fn failure(message: impl ToString) -> minijinja::Error {
@@ -141,15 +133,23 @@ mod tests {
             "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}".into(),
             "{{ 'a' * 90000000 }}".into(),
             "{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}".into(),
-            "{% set n = namespace() %}{% set n.x = n %}{{ n | tojson }}".into(),
-            "{% set n = namespace() %}{% set n.x = n %}{{ n }}".into(),
+            "{% set n = namespace() %}{% for _ in range(9999) %}{% set n.x = n %}{% endfor %}".into(),
             "{% set n = namespace(x=[]) %}{{ n.x.append(n.x) }}".into(),
             doubled("'a'", "n.x + n.x", ""),
-            doubled("1", "[n.x, n.x]", "{{ n.x | tojson }}"),
-            doubled("1", "[n.x, n.x]", "{{ n.x }}"),
+            doubled("1", "[n.x, n.x]", "{{ n.x ~ '' }}"),
+            doubled("1", "{'%}': n.x, 'b': n.x}", "{{ n.x | upper }}"),
+            "{% set x = [x, x] %}".repeat(64) + "{{ x | tojson }}",
+            "{% set x = [x, x] %}".repeat(64) + "{{ x }}",
         ] {
             assert!(matches!(render(&source, json!({})), Err(Error::TemplateRender(_))), "{source}");
         }
+    }
+
+    #[test]
+    fn a_namespace_holds_copies_and_so_never_itself() {
+        let source =
+            "{% set n = namespace(x=1) %} {%- set n.x = n if n.x == 1 else '%}' -%} {{ n.x.x ~ (n.x | length) }}";
+        assert_eq!(render(source, json!({})).unwrap(), "11");
     }
 
     #[test]

@@ -3,12 +3,10 @@
 use minijinja::value::{Kwargs, Serde, ValueKind};
 use minijinja::{Error, State, Value};
 
-use super::{BYTES_PER_FUEL, failure};
+use super::{BYTES_PER_FUEL, check_depth, failure};
 use crate::tokenizer::MARKER;
 
 const MAX_INDENT: usize = 64;
-/// A namespace can contain itself.
-const MAX_DEPTH: usize = 160;
 
 pub fn tojson(state: &State, value: &Value, options: Kwargs) -> Result<String, Error> {
     let indent = options.get::<Option<usize>>("indent")?.map(|width| width.min(MAX_INDENT));
@@ -75,8 +73,8 @@ impl<'a, 'template, 'env> Writer<'a, 'template, 'env> {
     }
 
     fn value(&mut self, value: &Value, depth: usize) -> Result<(), Error> {
+        check_depth(depth)?;
         match value.kind() {
-            _ if depth > MAX_DEPTH => Err(failure("a value is nested too deeply")),
             ValueKind::Seq | ValueKind::Iterable | ValueKind::Map => self.container(value, depth),
             ValueKind::None | ValueKind::Undefined => self.push("null"),
             ValueKind::Bool => self.push(&value.is_true().to_string()),

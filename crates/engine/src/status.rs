@@ -31,6 +31,9 @@ pub struct Status {
     pub prompt_tokens: u64,
     pub cached_tokens: u64,
     pub generated_tokens: u64,
+    /// Tokens that speculation guessed, and those of them that were right.
+    pub guessed_tokens: u64,
+    pub accepted_tokens: u64,
     pub expert_hits: u64,
     pub expert_misses: u64,
     /// Of weights.
@@ -68,5 +71,7 @@ impl SharedStatus {
         status.prompt_tokens += summary.prompt_tokens as u64;
         status.cached_tokens += summary.cached_tokens as u64;
         status.generated_tokens += summary.generated_tokens as u64;
+        status.guessed_tokens += summary.speculation.guessed as u64;
+        status.accepted_tokens += summary.speculation.accepted as u64;
     }
 }

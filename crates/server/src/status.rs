@@ -49,6 +49,8 @@ pub async fn metrics(State(app): State<Arc<App>>) -> impl IntoResponse {
         ("prompt_tokens", "Prompt tokens, including the cached ones", now.prompt_tokens),
         ("cached_tokens", "Prompt tokens that came from the prefix cache", now.cached_tokens),
         ("generated_tokens", "Tokens generated", now.generated_tokens),
+        ("guessed_tokens", "Tokens that speculation guessed", now.guessed_tokens),
+        ("accepted_tokens", "Guessed tokens that were right", now.accepted_tokens),
         ("expert_hits", "Uses of an expert that was in memory", now.expert_hits),
         ("expert_misses", "Uses of an expert that had to be read", now.expert_misses),
         ("read_bytes", "Weights read from disk", now.bytes_read),

@@ -10,27 +10,28 @@ use crate::content::StringOr;
 
 const MAX_STOPS: usize = 64;
 
-/// Here as in every request, other fields are ignored, and `null` is the same as leaving one out.
+/// Here as in every request, other fields are ignored, and `null` is the same as leaving one out. Synonyms are fields
+/// of their own, since serde would refuse a client that sends two aliases.
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
 pub struct Sampling {
     pub stream: Option<bool>,
 
     max_tokens: Option<usize>,
-    #[serde(alias = "max_output_tokens")]
     max_completion_tokens: Option<usize>,
+    max_output_tokens: Option<usize>,
     temperature: Option<f32>,
     /// Both 0 and -1 are in use for "off".
     top_k: Option<isize>,
     top_p: Option<f32>,
     min_p: Option<f32>,
     seed: Option<Seed>,
-    #[serde(alias = "repeat_penalty")]
     repetition_penalty: Option<f32>,
+    repeat_penalty: Option<f32>,
     presence_penalty: Option<f32>,
     frequency_penalty: Option<f32>,
-    #[serde(alias = "stop_sequences")]
     stop: Option<StringOr<String>>,
+    stop_sequences: Option<StringOr<String>>,
     ignore_eos: Option<bool>,
 
     // Read only to be refused, since ignoring them would give a wrong answer.
@@ -49,8 +50,16 @@ enum Seed {
 impl Sampling {
     pub fn settings(self, defaults: &Settings) -> Result<Settings, Failure> {
         self.check_supported()?;
+        let stop = self.stop.or(self.stop_sequences).map(|stop| stop.into_vec(|only| only));
+        if stop.as_ref().is_some_and(|stop| stop.len() > MAX_STOPS) {
+            return Err(Failure::bad_field("stop", format!("at most {MAX_STOPS} strings are supported")));
+        }
         Ok(Settings {
-            max_tokens: self.max_completion_tokens.or(self.max_tokens).or(defaults.max_tokens),
+            max_tokens: self
+                .max_output_tokens
+                .or(self.max_completion_tokens)
+                .or(self.max_tokens)
+                .or(defaults.max_tokens),
             temperature: self.temperature.or(defaults.temperature),
             top_k: self.top_k.map(|count| count.max(0) as usize).or(defaults.top_k),
             top_p: self.top_p.or(defaults.top_p),
@@ -60,10 +69,10 @@ impl Sampling {
                 Some(Seed::Signed(seed)) => Some(seed.cast_unsigned()),
                 None => defaults.seed,
             },
-            repetition_penalty: self.repetition_penalty.or(defaults.repetition_penalty),
+            repetition_penalty: self.repetition_penalty.or(self.repeat_penalty).or(defaults.repetition_penalty),
             presence_penalty: self.presence_penalty.or(defaults.presence_penalty),
             frequency_penalty: self.frequency_penalty.or(defaults.frequency_penalty),
-            stop: self.stop.map_or_else(|| defaults.stop.clone(), |stop| stop.into_vec(|only| only)),
+            stop: stop.unwrap_or_else(|| defaults.stop.clone()),
             ignore_eos: self.ignore_eos.unwrap_or(defaults.ignore_eos),
             ..defaults.clone()
         })
@@ -75,10 +84,14 @@ impl Sampling {
             Self { n: Some(0 | 2..), .. } => refuse("n", "only 1 is supported"),
             Self { best_of: Some(0 | 2..), .. } => refuse("best_of", "only 1 is supported"),
             Self { logit_bias: Some(bias), .. } if !bias.is_empty() => refuse("logit_bias", "not supported"),
-            Self { stop: Some(StringOr::Array(stops)), .. } if stops.len() > MAX_STOPS => {
-                refuse("stop", &format!("at most {MAX_STOPS} strings are supported"))
-            }
             _ => Ok(()),
         }
     }
+}
+
+#[test]
+fn a_request_may_have_both_names_of_a_field() {
+    let request = r#"{"repetition_penalty": 2, "repeat_penalty": 3, "stop": null, "stop_sequences": ["a"]}"#;
+    let settings = serde_json::from_str::<Sampling>(request).unwrap().settings(&Settings::default()).unwrap();
+    assert_eq!((settings.repetition_penalty, settings.stop), (Some(2.0), vec!["a".into()]));
 }

@@ -29,9 +29,9 @@ struct WireItem {
     name: Option<String>,
     namespace: Option<String>,
     arguments: Arguments,
-    input: String,
+    input: Option<String>,
     output: Content,
-    tools: Vec<Value>,
+    tools: Option<Vec<Value>>,
 }
 
 impl TryFrom<WireItem> for Item {
@@ -54,9 +54,9 @@ impl TryFrom<WireItem> for Item {
                 Message { reasoning: if full.is_empty() { summary } else { full }, ..Message::assistant("") }
             }
             "function_call" => call(item.arguments.into())?,
-            "custom_tool_call" => call(arguments_for(&item.input))?,
+            "custom_tool_call" => call(arguments_for(&item.input.unwrap_or_default()))?,
             "function_call_output" | "custom_tool_call_output" => Message::tool_result(id, item.output.into_result()),
-            "additional_tools" => return Ok(Self::Tools(item.tools)),
+            "additional_tools" => return Ok(Self::Tools(item.tools.unwrap_or_default())),
             other => return Err(format!("items of the type {other:?} are not supported")),
         }))
     }

@@ -11,6 +11,8 @@ use crate::fields::{Function, skip_hosted_tool};
 
 /// The one parameter of the function that stands for a free-form tool.
 const INPUT: &str = "input";
+/// Each of a namespace's tools gets a copy of its name, so a longer one could fill the memory.
+const LONGEST_NAMESPACE: usize = 255;
 
 /// A tool as the client knows it.
 #[derive(Clone, Default)]
@@ -37,6 +39,9 @@ impl Origins {
         namespace: Option<&str>,
         tools: &mut Vec<Tool>,
     ) -> Result<(), Failure> {
+        if namespace.is_some_and(|name| name.len() > LONGEST_NAMESPACE) {
+            return Err(Failure::bad_field("tools", format!("a namespace's name is over {LONGEST_NAMESPACE} bytes")));
+        }
         for definition in definitions {
             let function = || Function::deserialize(definition).map_err(|error| Failure::bad_field("tools", error));
             let (mut tool, is_free_form) = match definition["type"].as_str() {

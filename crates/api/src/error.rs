@@ -11,6 +11,9 @@ pub enum Error {
     /// [`MOST_REQUESTS`](crate::MOST_REQUESTS) are running or waiting.
     #[error("{}", rufous_engine::Error::QueueFull)]
     QueueFull,
+    /// Other requests' [claims](crate::Model::claim), such as those of their grammars, leave no room for now.
+    #[error("other requests hold all the memory that is left for them; try again when some have finished")]
+    Crowded,
     /// A tool has no usable name or schema, or the tool choice names none of them.
     #[error("{0}")]
     InvalidTools(String),

@@ -1,8 +1,8 @@
 //! What a caller hears of an answer.
 
-use std::ops::Deref;
+use std::time::Duration;
 
-use crate::{Message, Token, ToolCall, Usage};
+use crate::{Finish, Message, Speculation, Token, ToolCall};
 
 /// One step of an answer. The last is always `Finished`, unless an error takes its place.
 ///
@@ -53,43 +53,29 @@ impl Event {
     }
 }
 
-/// Why an answer ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Finish {
-    /// The model ended its turn, or wrote [`Summary::stop_string`].
-    StopToken,
-    /// The model ended its turn with calls, and awaits their results.
-    ToolCalls,
-    /// `max_tokens` or the end of the context.
-    Length,
-    Cancelled,
-}
-
-impl From<rufous_engine::Finish> for Finish {
-    fn from(finish: rufous_engine::Finish) -> Self {
-        match finish {
-            rufous_engine::Finish::StopToken => Self::StopToken,
-            rufous_engine::Finish::Length => Self::Length,
-            rufous_engine::Finish::Cancelled => Self::Cancelled,
-        }
-    }
-}
-
-/// How an answer ended. It dereferences to the engine's account of tokens, time and reads.
+/// How an answer ended, and what it cost. The expert and disk figures include requests that ran beside it.
 #[derive(Clone, Debug)]
 pub struct Summary {
+    /// A stop string is reported as [`Finish::StopToken`].
     pub finish: Finish,
     /// Which of [`Settings::stop`](crate::Settings::stop) ended the answer.
     pub stop_string: Option<String>,
+    /// The model ended its turn with tool calls, and awaits their results.
+    pub awaits_results: bool,
+    pub prompt_tokens: usize,
+    /// Prompt tokens that an earlier request had already computed.
+    pub cached_tokens: usize,
+    pub generated_tokens: usize,
     /// How many of the generated tokens were reasoning.
     pub reasoning_tokens: usize,
-    pub usage: Usage,
-}
-
-impl Deref for Summary {
-    type Target = Usage;
-
-    fn deref(&self) -> &Self::Target {
-        &self.usage
-    }
+    /// From admission to the first generated token.
+    pub prefill_time: Duration,
+    /// From the first generated token to the last.
+    pub decode_time: Duration,
+    pub speculation: Speculation,
+    pub expert_hits: u64,
+    pub expert_misses: u64,
+    pub bytes_read: u64,
+    /// The most memory the process has held, in bytes.
+    pub peak_memory: u64,
 }

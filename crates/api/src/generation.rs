@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use rufous_chat::{Part, Reader};
 use rufous_engine::Event as EngineEvent;
 
-use crate::{Canceller, Error, Event, Finish, Summary, Token, Usage};
+use crate::{Canceller, Error, Event, Finish, Summary, Token};
 
 /// An answer in progress: an iterator of its events, which blocks until each is ready. Dropping it cancels the rest.
 pub struct Generation {
@@ -65,8 +65,8 @@ impl Generation {
         }
     }
 
-    fn finish(&mut self, mut usage: Usage) {
-        let parts = self.reader.finish(Finish::from(usage.finish) != Finish::StopToken);
+    fn finish(&mut self, mut usage: rufous_engine::Summary) {
+        let parts = self.reader.finish(usage.finish != Finish::StopToken);
         let text = self.send_all_but_text(parts);
         if self.reader.is_over() {
             // Leave out the tokens that ran ahead, and their share of the time.
@@ -74,16 +74,23 @@ impl Generation {
             let share = steps(self.tokens_sent) / steps(usage.generated_tokens).max(1.0);
             usage.decode_time = usage.decode_time.mul_f64(share);
             usage.generated_tokens = self.tokens_sent;
-            usage.finish = rufous_engine::Finish::StopToken;
+            usage.finish = Finish::StopToken;
         }
         let summary = Summary {
-            finish: match usage.finish.into() {
-                Finish::StopToken if self.calls > 0 => Finish::ToolCalls,
-                other => other,
-            },
+            finish: usage.finish,
             stop_string: self.reader.stop_string().map(String::from),
+            awaits_results: usage.finish == Finish::StopToken && self.calls > 0,
+            prompt_tokens: usage.prompt_tokens,
+            cached_tokens: usage.cached_tokens,
+            generated_tokens: usage.generated_tokens,
             reasoning_tokens: self.reader.reasoning_tokens(),
-            usage,
+            prefill_time: usage.prefill_time,
+            decode_time: usage.decode_time,
+            speculation: usage.speculation,
+            expert_hits: usage.expert_hits,
+            expert_misses: usage.expert_misses,
+            bytes_read: usage.bytes_read,
+            peak_memory: usage.peak_memory,
         };
         self.ready.push_back(Ok(Event::Finished { summary, text }));
     }

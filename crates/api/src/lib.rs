@@ -40,6 +40,7 @@
 //! A model can be shared between threads. Answers that overlap are computed together, and a prompt that begins like
 //! a recent one is computed only from where they differ. Warnings go to the `tracing` crate.
 
+mod claim;
 pub mod convert;
 mod error;
 mod event;
@@ -53,15 +54,14 @@ pub mod plan;
 mod prompt;
 mod settings;
 
+pub use claim::Claim;
 pub use error::Error;
-pub use event::{Event, Finish, Summary};
+pub use event::{Event, Summary};
 pub use generation::Generation;
 pub use model::Model;
 pub use options::{Options, default_home};
 pub use perplexity::Perplexity;
 pub use prompt::Prompt;
 pub use rufous_chat::{Conversation, Effort, Format, Message, Role, Tool, ToolCall, ToolChoice};
-pub use rufous_engine::{
-    Canceller, Device, Draft, KvFormat, MOST_REQUESTS, Plan, Speculation, Status, Summary as Usage, Token,
-};
+pub use rufous_engine::{Canceller, Device, Draft, Finish, KvFormat, MOST_REQUESTS, Plan, Speculation, Status, Token};
 pub use settings::Settings;

@@ -1,12 +1,13 @@
 use std::path::Path;
 use std::sync::{Arc, Once};
 
-use rufous_chat::{Chat, Detokenizer, Grammar, Reader, Tokenizer};
+use rufous_chat::{Chat, Detokenizer, Grammar, Reader, Tokenizer, Turn};
 use rufous_checkpoint::{Checkpoint, SamplingDefaults};
 use rufous_engine::{Constraint, Engine, Request};
 
+use crate::claim::{self, Claims};
 use crate::prompt::Source;
-use crate::{Error, Generation, Options, Plan, Prompt, Settings, Status};
+use crate::{Claim, Error, Generation, Options, Plan, Prompt, Settings, Status};
 
 /// An open model. Dropping it stops its threads and records which experts to load first next time.
 pub struct Model {
@@ -16,6 +17,7 @@ pub struct Model {
     chat: Option<Result<Chat, rufous_chat::Error>>,
     /// Grammars get their memory when the first is needed.
     room_for_grammars: Once,
+    claims: Claims,
     sampling: SamplingDefaults,
 }
 
@@ -38,7 +40,14 @@ impl Model {
         };
         drop(text);
         let engine = early.map_or_else(|| Engine::open(&checkpoint, engine_options), Ok)?;
-        Ok(Self { engine, tokenizer, chat, room_for_grammars: Once::new(), sampling: checkpoint.sampling })
+        Ok(Self {
+            engine,
+            tokenizer,
+            chat,
+            room_for_grammars: Once::new(),
+            claims: Claims::default(),
+            sampling: checkpoint.sampling,
+        })
     }
 
     /// The budget, context and threads that were settled on.
@@ -54,6 +63,12 @@ impl Model {
     /// What the model is doing and has done. It never waits for a step.
     pub fn status(&self) -> Status {
         self.engine.status()
+    }
+
+    /// Makes room in the budget for `bytes` that the caller is about to allocate for a request, by evicting experts
+    /// and cached prompts. If memory is full, this waits for the end of the engine's step.
+    pub fn claim(&self, bytes: u64) -> Result<Claim, Error> {
+        self.claims.claim(&self.engine, bytes)
     }
 
     /// Where the time has gone since the model was opened.
@@ -94,10 +109,7 @@ impl Model {
                 let chat = self.chat()?;
                 let turn = chat.turn(&conversation)?;
                 let prompt = self.tokenize_turn(&turn)?;
-                if turn.needs_grammar() {
-                    self.room_for_grammars.call_once(|| self.engine.set_aside(chat.grammar_bytes()));
-                }
-                let constraint = turn.grammar()?.map(|grammar| Box::new(Enforced(grammar)) as _);
+                let constraint = self.constraint(chat, &turn)?;
                 let request = Request { preamble: turn.preamble(&prompt), prompt, constraint, ..Request::default() };
                 (request, turn.reader(settings.stop.clone()))
             }
@@ -115,21 +127,31 @@ impl Model {
         })?;
         Ok(Generation::new(events, reader, prompt_tokens))
     }
+
+    fn constraint(&self, chat: &Chat, turn: &Turn) -> Result<Option<Box<dyn Constraint>>, Error> {
+        let Some(bytes) = turn.grammar_bytes() else { return Ok(None) };
+        self.room_for_grammars.call_once(|| claim::take_from(&self.engine, chat.table_bytes()));
+        let room = self.claim(bytes)?;
+        Ok(turn.grammar()?.map(|grammar| Box::new(Enforced { grammar, _room: room }) as _))
+    }
 }
 
 /// A grammar as the engine's sampler sees it.
-struct Enforced(Grammar);
+struct Enforced {
+    grammar: Grammar,
+    _room: Claim,
+}
 
 impl Constraint for Enforced {
     fn mask(&mut self) -> Result<Option<&[u32]>, String> {
-        self.0.mask().map(Some)
+        self.grammar.mask().map(Some)
     }
 
     fn advance(&mut self, token: u32) -> Result<(), String> {
-        self.0.advance(token)
+        self.grammar.advance(token)
     }
 
     fn forced_tokens(&mut self) -> Vec<u32> {
-        self.0.forced_tokens()
+        self.grammar.forced_tokens()
     }
 }

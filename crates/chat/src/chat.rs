@@ -33,7 +33,7 @@ impl Chat {
     }
 
     /// About how many bytes the tables of grammars take, once they are built.
-    pub fn grammar_bytes(&self) -> u64 {
+    pub fn table_bytes(&self) -> u64 {
         Tables::bytes(&self.tokenizer)
     }
 }
@@ -67,13 +67,14 @@ impl Turn<'_> {
         tokens.iter().zip(&others).take_while(|(token, other)| token == other).count()
     }
 
-    pub fn needs_grammar(&self) -> bool {
-        grammar::is_needed(self.conversation)
+    /// About how many bytes [`Self::grammar`] takes, if there is one.
+    pub fn grammar_bytes(&self) -> Option<u64> {
+        grammar::is_needed(self.conversation).then(|| grammar::bytes(self.conversation))
     }
 
     /// What holds the answer to the tool choice, the strict tools and the format, if any of them needs that.
     pub fn grammar(&self) -> Result<Option<Grammar>, Error> {
-        if !self.needs_grammar() {
+        if !grammar::is_needed(self.conversation) {
             return Ok(None);
         }
         let Chat { tokenizer, prompter, tables } = self.chat;

@@ -106,7 +106,7 @@ pub struct GenerationOptions {
     max_tokens: Option<usize>,
     /// How long a reasoning model thinks: none, low, medium, high or max [default: the model's]
     #[arg(long, value_name = "EFFORT", alias = "reasoning-effort")]
-    reasoning: Option<Effort>,
+    pub reasoning: Option<Effort>,
     /// 0 always takes the likeliest token [default: the model's, else 0.7]
     #[arg(long, value_name = "T")]
     temperature: Option<f32>,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::HumanBytes;
-use rufous_api::{Finish, Speculation, Summary, Usage};
+use rufous_api::{Finish, Speculation, Summary};
 use serde_json::Value;
 
 /// The line that follows an answer.
@@ -29,7 +29,7 @@ fn guesses(speculation: &Speculation) -> String {
 
 pub fn add_to(record: &mut Value, summary: &Summary) {
     record["finish_reason"] = match summary.finish {
-        Finish::StopToken | Finish::ToolCalls => "stop",
+        Finish::StopToken => "stop",
         Finish::Length => "length",
         Finish::Cancelled => "cancelled",
     }
@@ -87,7 +87,7 @@ struct Resources {
 
 impl Resources {
     fn of(summary: &Summary) -> Self {
-        let Usage { expert_hits: hits, expert_misses: misses, bytes_read, peak_memory, .. } = summary.usage;
+        let Summary { expert_hits: hits, expert_misses: misses, bytes_read, peak_memory, .. } = *summary;
         Self { hits, misses, bytes_read, peak_memory }
     }
 

@@ -1,11 +1,13 @@
 //! Reads a JSON request, within limits that keep bodies from eating into the memory budget.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Bytes, HttpBody, to_bytes};
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
+use rufous_api::Claim;
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -15,14 +17,15 @@ const LEAST_SIZE_LIMIT: usize = 1 << 20;
 const MOST_SIZE_LIMIT: usize = 64 << 20;
 /// Several times what a token takes, since a history also holds reasoning that the template leaves out.
 const BYTES_PER_TOKEN: usize = 32;
-/// A parsed value takes about a hundred bytes, however few it was written in.
 const MOST_VALUES: usize = 100_000;
+/// On its way to tokens, a conversation is copied about this many times, and even a short value takes up to this much.
+const COPIES: usize = 8;
+const BYTES_PER_VALUE: usize = 1300;
 /// So that a stalled client cannot keep the others waiting.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Limits {
     size: usize,
-    context: usize,
     /// One permit for each byte of the bodies being read or prepared, with room for two of the largest. Others wait.
     room: Arc<Semaphore>,
 }
@@ -30,14 +33,16 @@ pub struct Limits {
 impl Limits {
     pub fn new(context: usize) -> Self {
         let size = context.saturating_mul(BYTES_PER_TOKEN).clamp(LEAST_SIZE_LIMIT, MOST_SIZE_LIMIT);
-        Self { size, context, room: Arc::new(Semaphore::new(2 * size)) }
+        Self { size, room: Arc::new(Semaphore::new(2 * size)) }
     }
 }
 
 /// Unlike axum's `Json`, this ignores the content type, which `curl -d` gets wrong.
 pub struct Body {
     bytes: Bytes,
-    context: usize,
+    app: Arc<App>,
+    /// For what is made of the bytes.
+    claim: Cell<Option<Claim>>,
     _room: OwnedSemaphorePermit,
 }
 
@@ -52,7 +57,7 @@ impl FromRequest<Arc<App>> for Body {
             .await
             .map_err(|_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the request's body did not arrive in time"))?
             .map_err(|_| too_large(format!("the body is over {limit} bytes, or was cut off")))?;
-        Ok(Self { bytes, context: app.bodies.context, _room: room })
+        Ok(Self { bytes, app: app.clone(), claim: Cell::default(), _room: room })
     }
 }
 
@@ -66,19 +71,26 @@ impl Body {
         tokio::task::spawn_blocking(move || work(&self)).await.map_err(|_| panicked())?
     }
 
+    /// For a conversation, whose memory counts against the budget until the request has been prepared.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        self.parse_within(MOST_VALUES)
+        let bytes = COPIES * self.bytes.len() + BYTES_PER_VALUE * self.count_values(MOST_VALUES)?;
+        drop(self.claim.take());
+        self.claim.set(Some(self.app.service.model.claim(bytes as u64)?));
+        self.deserialize()
     }
 
-    /// For a body that may also hold a whole context of token ids.
+    /// For a body that may also hold a whole context of token ids, which take little memory.
     pub fn parse_with_tokens<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        self.parse_within(MOST_VALUES + self.context)
+        self.count_values(MOST_VALUES + self.app.service.model.plan().context)?;
+        self.deserialize()
     }
 
-    fn parse_within<T: DeserializeOwned>(&self, most_values: usize) -> Result<T, Failure> {
-        if count_values(&self.bytes) > most_values {
-            return Err(too_large(format!("the body has over {most_values} JSON values")));
-        }
+    fn count_values(&self, most: usize) -> Result<usize, Failure> {
+        let count = count_values(&self.bytes);
+        if count > most { Err(too_large(format!("the body has over {most} JSON values"))) } else { Ok(count) }
+    }
+
+    fn deserialize<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         let invalid =
             |error| Failure::new(StatusCode::BAD_REQUEST, format!("the body is not a valid request: {error}"));
         let bytes = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes);

@@ -88,7 +88,9 @@ impl From<Error> for Failure {
             | Error::UnsupportedSchema(_)
             | Error::NoChatTemplate
             | Error::Text(_) => with_status(StatusCode::BAD_REQUEST),
-            Error::QueueFull => with_status(StatusCode::TOO_MANY_REQUESTS).with_code("rate_limit_exceeded"),
+            Error::QueueFull | Error::Crowded => {
+                with_status(StatusCode::TOO_MANY_REQUESTS).with_code("rate_limit_exceeded")
+            }
             _ => with_status(StatusCode::INTERNAL_SERVER_ERROR),
         }
     }

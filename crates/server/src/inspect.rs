@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use rufous_api::{Error, Prompt};
+use rufous_api::{Conversation, Error, Prompt};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use crate::{App, Failure, chat, messages};
 /// Anthropic's `POST /v1/messages/count_tokens`.
 pub async fn count_tokens(State(app): State<Arc<App>>, body: Body) -> Result<Json<Value>, Failure> {
     body.prepare(move |body| {
-        let conversation = body.parse::<messages::Request>()?.into_conversation()?;
+        let conversation = app.service.with_defaults(body.parse::<messages::Request>()?.into_conversation()?);
         let count = match app.service.model.tokenize(Prompt::Conversation(&conversation)) {
             Ok(tokens) => tokens.len(),
             // Whether a prompt fits is the very thing that the client wants to know.
@@ -49,7 +49,7 @@ pub async fn tokenize(State(app): State<Arc<App>>, body: Body) -> Result<Json<To
         let tokens = match body.parse()? {
             TokenizeRequest { content: Some(text), messages: None } => model.tokenize(Prompt::Raw(&text))?,
             TokenizeRequest { content: None, messages: Some(_) } => {
-                model.tokenize(Prompt::Conversation(&body.parse::<chat::Request>()?.into_conversation()?))?
+                model.tokenize(Prompt::Conversation(&chat_in(body, &app)?))?
             }
             _ => return Err(Failure::bad_field("content", "send either this or `messages`")),
         };
@@ -60,9 +60,9 @@ pub async fn tokenize(State(app): State<Arc<App>>, body: Body) -> Result<Json<To
 
 /// The text that the chat template makes of a chat request.
 pub async fn apply_template(State(app): State<Arc<App>>, body: Body) -> Result<Json<Value>, Failure> {
-    body.prepare(move |body| {
-        let conversation = body.parse::<chat::Request>()?.into_conversation()?;
-        Ok(Json(json!({ "prompt": app.service.model.render(&conversation)? })))
-    })
-    .await
+    body.prepare(move |body| Ok(Json(json!({ "prompt": app.service.model.render(&chat_in(body, &app)?)? })))).await
+}
+
+fn chat_in(body: &Body, app: &App) -> Result<Conversation, Failure> {
+    Ok(app.service.with_defaults(body.parse::<chat::Request>()?.into_conversation()?))
 }

@@ -33,7 +33,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Router, middleware};
-use rufous_api::{Model, Settings};
+use rufous_api::{Conversation, Effort, Model, Settings};
 use tokio::sync::watch;
 
 pub use access::Access;
@@ -62,6 +62,14 @@ pub struct Service {
     pub name: String,
     /// Applies where a request does not say otherwise.
     pub defaults: Settings,
+    /// The reasoning effort of a request that names none.
+    pub effort: Option<Effort>,
+}
+
+impl Service {
+    fn with_defaults(&self, conversation: Conversation) -> Conversation {
+        Conversation { effort: conversation.effort.or(self.effort), ..conversation }
+    }
 }
 
 /// What the handlers share.

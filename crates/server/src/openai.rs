@@ -62,7 +62,7 @@ impl Envelope {
 pub fn finish_reason(summary: &Summary) -> &'static str {
     match summary.finish {
         Finish::Length => "length",
-        Finish::ToolCalls => "tool_calls",
+        _ if summary.awaits_results => "tool_calls",
         Finish::StopToken | Finish::Cancelled => "stop",
     }
 }

@@ -12,6 +12,7 @@ use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{InferenceCapabilities, SimpleVob, TokEnv};
 use llguidance::{Matcher, ParserFactory};
 
+use crate::schema::values_in;
 use crate::syntax::{Calls, Start, Syntax};
 use crate::{Conversation, Error, Format, Tokenizer, Tool, ToolChoice};
 use lark::Lark;
@@ -22,6 +23,10 @@ use vocabulary::Vocabulary;
 const STRING_TOKENS: &str = r#"[^"\\\x00-\x1F\x7F]+"#;
 /// The tables take about 225 bytes a token with the vocabularies of Qwen2 and Gemma 4.
 const BYTES_PER_TOKEN: u64 = 256;
+/// The estimate of one grammar's memory: at least, at most, and for each value in its schemas.
+const LEAST_BYTES: u64 = 1 << 20;
+const MOST_BYTES: u64 = 128 << 20;
+const BYTES_PER_VALUE: u64 = 8 << 10;
 /// Bounds the memory of one grammar, which has a row of transitions for each state.
 const LEXER_STATES: usize = 50_000;
 
@@ -52,6 +57,13 @@ impl Grammar {
 pub fn is_needed(conversation: &Conversation) -> bool {
     let Conversation { tools, tool_choice, format, .. } = conversation;
     *format != Format::Text || tools.iter().any(|tool| tool.strict || *tool_choice != ToolChoice::Auto)
+}
+
+/// About how much memory the grammar of this conversation takes.
+pub fn bytes(conversation: &Conversation) -> u64 {
+    let format = if let Format::Schema(schema) = &conversation.format { Some(schema) } else { None };
+    let schemas = conversation.callable_tools().map(|tool| &tool.parameters).chain(format);
+    MOST_BYTES.min(LEAST_BYTES + BYTES_PER_VALUE * schemas.flat_map(values_in).count() as u64)
 }
 
 /// What all of a model's grammars share.

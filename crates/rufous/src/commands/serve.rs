@@ -54,6 +54,6 @@ impl Serve {
         if self.json {
             output::line(json!({ "url": url, "context": plan.context, "budget": plan.budget }))?;
         }
-        Ok(server.run(Service { model, name: self.model.model, defaults })?)
+        Ok(server.run(Service { model, name: self.model.model, defaults, effort: self.generation.reasoning })?)
     }
 }

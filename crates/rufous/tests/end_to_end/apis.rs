@@ -6,6 +6,7 @@ use std::iter;
 use serde_json::{Value, json};
 
 use crate::http::{Response, Server};
+use crate::sandbox::Sandbox;
 
 const CHAT: &str = "/v1/chat/completions";
 const MESSAGES: &str = "/v1/messages?beta=true";
@@ -90,6 +91,18 @@ fn late_notes_and_quoted_markers_stay_where_and_what_they_are() {
 
     messages.extend([said("assistant", "Yes."), said("user", "Two"), said("system", "Note 2")]);
     assert!(tokens(&server, &messages).starts_with(&earlier));
+}
+
+#[test]
+fn the_servers_reasoning_effort_applies_unless_a_request_names_one() {
+    let folder = Sandbox::new();
+    folder.write("effort.jinja", "{{ reasoning_effort }}");
+    let template = folder.path().join("effort.jinja");
+    let server = Server::start(&format!("--reasoning low --chat-template {}", template.display()));
+    for (effort, prompt) in [(None, "low"), (Some("high"), "high")] {
+        let request = json!({ "messages": [said("user", "hi")], "reasoning_effort": effort });
+        assert_eq!(server.post("/apply-template", &request).json()["prompt"], prompt);
+    }
 }
 
 #[test]
@@ -210,4 +223,7 @@ fn models_status_and_metrics_describe_the_server() {
     assert_eq!((&status["context"], &status["engine"]["generated_tokens"]), (&json!(64), &json!(40)));
     let metrics = server.send("GET /metrics", "", "").body;
     assert!(metrics.contains("\nrufous_generated_tokens_total 40\n") && metrics.ends_with("# EOF\n"), "{metrics}");
+    for name in ["guessed_tokens", "accepted_tokens"] {
+        assert!(metrics.contains(&format!("\nrufous_{name}_total {}\n", status["engine"][name])), "{metrics}");
+    }
 }

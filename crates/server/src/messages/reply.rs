@@ -28,7 +28,8 @@ impl Api for Messages {
     fn read(body: &Body, _: &mut Settings, app: &Arc<App>) -> Result<(Input, Self), Failure> {
         let (id, model) = (wire::new_id("msg_"), app.service.name.clone());
         let reply = Self { id, model, unannounced: None, blocks: Parts::default() };
-        Ok((Input::Conversation(body.parse::<Request>()?.into_conversation()?), reply))
+        let conversation = body.parse::<Request>()?.into_conversation()?;
+        Ok((Input::Conversation(app.service.with_defaults(conversation)), reply))
     }
 
     /// `message_start` waits for the first event, which says how much of the prompt is cached.
@@ -124,7 +125,7 @@ fn block(kind: &Kind, text: &str, signature: &str) -> Value {
 fn stop_reason(summary: &Summary) -> &'static str {
     match summary.finish {
         Finish::Length => "max_tokens",
-        Finish::ToolCalls => "tool_use",
+        _ if summary.awaits_results => "tool_use",
         _ if summary.stop_string.is_some() => "stop_sequence",
         Finish::StopToken | Finish::Cancelled => "end_turn",
     }

@@ -12,9 +12,7 @@ use axum::body::to_bytes;
 use axum::extract::{FromRequest, Request};
 use axum::response::Response;
 use futures_util::stream::{self, StreamExt};
-use rufous_api::{
-    Conversation, Device, Event, Finish, Message, Model, Options, Settings, Summary, Token, ToolCall, Usage,
-};
+use rufous_api::{Conversation, Device, Event, Finish, Message, Model, Options, Settings, Summary, Token, ToolCall};
 use serde_json::{Value, json};
 
 use crate::answer::{self, Events};
@@ -27,7 +25,7 @@ const PROMPT_TOKENS: usize = 100;
 static APP: LazyLock<Arc<App>> = LazyLock::new(|| {
     let options = Options { threads: Some(1), device: Device::Cpu, home: None, ..Options::default() };
     let model = Model::open(concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures/granitemoe.gguf"), options).unwrap();
-    App::new(Service { model, name: "tiny".into(), defaults: Settings::default() }, Stopper::default())
+    App::new(Service { model, name: "tiny".into(), defaults: Settings::default(), effort: None }, Stopper::default())
 });
 
 /// Has what every API requires.
@@ -96,11 +94,14 @@ fn arguments(index: usize, fragment: &str) -> Event {
 
 /// Of 100 prompt tokens, 90 were cached. Of 12 generated, 3 were reasoning.
 fn summary(finish: Finish) -> Summary {
-    let usage = Usage {
-        finish: rufous_engine::Finish::StopToken,
+    Summary {
+        finish,
+        stop_string: None,
+        awaits_results: false,
         prompt_tokens: PROMPT_TOKENS,
         cached_tokens: 90,
         generated_tokens: 12,
+        reasoning_tokens: 3,
         prefill_time: Duration::ZERO,
         decode_time: Duration::ZERO,
         expert_hits: 0,
@@ -108,12 +109,15 @@ fn summary(finish: Finish) -> Summary {
         bytes_read: 0,
         peak_memory: 0,
         speculation: Default::default(),
-    };
-    Summary { finish, stop_string: None, reasoning_tokens: 3, usage }
+    }
 }
 
 fn finished(finish: Finish) -> Event {
     Event::Finished { summary: summary(finish), text: String::new() }
+}
+
+fn awaiting_results() -> Event {
+    Event::Finished { summary: Summary { awaits_results: true, ..summary(Finish::StopToken) }, text: String::new() }
 }
 
 /// Reasoning, text, a call in two fragments, and a call with no parameters.
@@ -121,7 +125,7 @@ fn full_turn() -> Vec<Event> {
     let mut script = vec![Event::Prefill { done: 90, total: PROMPT_TOKENS }];
     script.extend(["a", "b", "c"].into_iter().flat_map(|thought| [text(""), Event::Reasoning(thought.into())]));
     script.extend([text("On"), text(" it"), call(0, "read"), arguments(0, "{\"path\":"), text("")]);
-    script.extend([arguments(0, "\"x\"}"), call(1, "list"), arguments(1, "{}"), finished(Finish::ToolCalls)]);
+    script.extend([arguments(0, "\"x\"}"), call(1, "list"), arguments(1, "{}"), awaiting_results()]);
     script
 }
 

@@ -44,6 +44,12 @@ async fn what_codex_sends_is_read() {
 }
 
 #[tokio::test]
+async fn a_namespaces_name_is_bounded() {
+    let tools = json!([{ "type": "namespace", "name": "n".repeat(256), "tools": [] }]);
+    assert!(refusal::<Responses>(json!({ "input": "hi", "tools": tools })).await.contains("over 255 bytes"));
+}
+
+#[tokio::test]
 async fn stored_state_is_refused() {
     assert!(
         refusal::<Responses>(json!({ "input": "hi", "previous_response_id": "resp_1" })).await.contains("not stored")
@@ -87,7 +93,7 @@ async fn items_are_added_filled_and_done_in_turn() {
 #[tokio::test]
 async fn calls_get_back_their_namespace_and_their_free_form() {
     let nested = [call(0, "mcp__docs__find"), arguments(0, "{}")];
-    let free_form = [call(1, "apply_patch"), arguments(1, r#"{"input": "a\nb"}"#), finished(Finish::ToolCalls)];
+    let free_form = [call(1, "apply_patch"), arguments(1, r#"{"input": "a\nb"}"#), awaiting_results()];
     let output = whole::<Responses>(with_tools(), [&nested[..], &free_form].concat()).await["output"].take();
     let fields = |item: &Value, names: [&str; 4]| names.map(|name| item[name].as_str().unwrap().to_owned());
     assert_eq!(

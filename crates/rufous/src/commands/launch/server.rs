@@ -64,7 +64,8 @@ impl ServerOptions {
         let server = bind(self.port).or_else(|_| bind(0))?;
         let model = self.model.open()?;
         let endpoint = self.endpoint(server.address().port(), &self.model.model, model.plan().context, "Serving");
-        let (stopper, service) = (server.stopper(), Service { model, name: self.model.model, defaults });
+        let service = Service { model, name: self.model.model, defaults, effort: self.generation.reasoning };
+        let stopper = server.stopper();
         let thread = thread::Builder::new().name("server".into()).spawn(move || server.run(service))?;
         Ok((endpoint, Some(Running { stopper, thread })))
     }

@@ -23,7 +23,7 @@ pub(super) fn json(kernel: &KernelTime) -> Value {
 pub(super) fn table(phase: &Phase, kernels: &[KernelTime]) -> String {
     let mut table = String::from("  per token                   ms  dispatches\n");
     for KernelTime { name, dispatches, seconds } in kernels {
-        table += &format!("  {name:22}{:8.3}{dispatches:12.1}\n", seconds * 1e3);
+        table += &format!("  {name:22}{:8.3}{dispatches:12.3}\n", seconds * 1e3);
     }
     let store = phase.profile.store;
     if store.misses > 0 {

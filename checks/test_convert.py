@@ -20,9 +20,9 @@ from fixtures.tiny_files import write_folder, write_gguf
 CHANGES = {
     "glm_moe_dsa": {"index_head_dim": 128, "num_nextn_predict_layers": 0},
     "olmoe": {"num_key_value_heads": 4},
-    "qwen3_5_moe": {"mtp_num_hidden_layers": 0},
 }
-NEWER_THAN_THE_PREBUILT_TOOLS = ("glm_moe_dsa", "qwen3_5")
+# The prebuilt tools cannot load what llama.cpp's converter makes of these.
+NEED_THE_NATIVE_TOOLS = ("glm_moe_dsa", "qwen3_5", "qwen3_5_moe")
 
 
 def convert(rufous: Rufous, source: Path, recipe: str, folder: Path) -> Path:
@@ -49,7 +49,7 @@ def llama_cpp_logprobs(model: Path) -> NDArray[np.float32]:
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_llama_cpp_makes_and_computes_the_same(rufous: Rufous, family: str, tmp_path: Path) -> None:
-    if family in NEWER_THAN_THE_PREBUILT_TOOLS and not peer.NATIVE_BUILD.exists():
+    if family in NEED_THE_NATIVE_TOOLS and not peer.NATIVE_BUILD.exists():
         pytest.skip("needs the native llama.cpp: bench/python -m bench.prepare peer")
     config, source = CONVERTIBLE[family] | CHANGES.get(family, {}), tmp_path / "model"
     write_folder(source, *published(config, random_network(config)))

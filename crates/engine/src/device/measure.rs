@@ -96,7 +96,7 @@ mod tests {
     #[test]
     fn the_forecast_sizes_are_the_least_that_fit() {
         let decoder = decoder();
-        let on = |vram| Forecast::new(&decoder, &Options { vram, ..Options::default() }, 0).unwrap().gpu.unwrap();
+        let on = |vram| Forecast::new(&decoder, &Options { vram, ..Options::default() }).unwrap().gpu.unwrap();
         let GpuForecast { least_vram, resident_vram, expert_bytes, fit: None, refusal: None } = on(None) else {
             panic!("no GPU was asked for");
         };

@@ -24,7 +24,8 @@ PEER = "llama-server --spec-default"
 
 
 def rewrite() -> list[str]:
-    source = "\n".join(map(inspect.getsource, (textwrap.wrap, textwrap.fill, textwrap.shorten)))
+    functions: list[Callable[..., object]] = [textwrap.wrap, textwrap.fill, textwrap.shorten]
+    source = "\n".join(map(inspect.getsource, functions))
     task = "Rename the parameter `text` to `passage` in this file. Answer with the whole file."
     return [chat_turn("programmer", f"{task}\n\n```python\n{source}```")]
 

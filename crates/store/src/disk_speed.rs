@@ -11,7 +11,7 @@ pub fn disk_speed(path: &Path, depth: usize, duration: Duration) -> Result<f64, 
     let size = path.metadata().map_or(0, |metadata| metadata.len()).max(1);
     let (len, reads, start) = (size.min(CHUNK_BYTES as u64), AtomicU64::new(0), Instant::now());
     let read = || {
-        let mut buffer = Region::full(buffer_bytes(0))?;
+        let mut buffer = Region::for_reads(buffer_bytes(0))?;
         while start.elapsed() < duration {
             let scattered = reads.fetch_add(1, Relaxed).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16;
             file.read(scattered % (size / len) * len, len as usize, &mut buffer)?;

@@ -40,6 +40,12 @@ impl Region {
         Ok(Self { len: bytes, ..Self::new(bytes)? })
     }
 
+    /// A full region for a disk to write into, which takes whole huge pages. A read into small pages is a segment for
+    /// each, and a virtual disk can be five times slower for that.
+    pub(crate) fn for_reads(bytes: usize) -> Result<Self, Error> {
+        Ok(Self { len: bytes, ..Self::with_granule(bytes, HUGE_PAGE)? })
+    }
+
     /// The unit in which a region of this capacity takes memory. Huge pages would waste too much of a small one.
     pub fn granule(capacity: usize) -> usize {
         if capacity >= 8 * HUGE_PAGE { HUGE_PAGE } else { PAGE }

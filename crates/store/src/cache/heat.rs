@@ -79,7 +79,7 @@ impl Heat {
     pub fn advance(&mut self, tokens: usize) {
         let kept = DECAYS.map(|decay| decay.powi(tokens as i32).max(1e-9));
         let is_answer = tokens <= MOST_ANSWER_TOKENS;
-let weight = if is_answer { 1.0 } else { PROMPT_WEIGHT };
+        let weight = if is_answer { 1.0 } else { PROMPT_WEIGHT };
         self.gains = kept.map(|kept| weight * (1.0 - kept) / tokens as f32);
         for (average, kept) in self.averages.iter_mut().flat_map(|averages| averages.iter_mut().zip(kept)) {
             // Subnormal floats are slow, so a long-unused expert goes to zero at once.

@@ -15,7 +15,7 @@ pub(crate) use chunk::CHUNK_BYTES;
 use chunk::Chunks;
 
 use crate::part::BUFFER_SLACK;
-use crate::region::PAGE;
+use crate::region::{HUGE_PAGE, PAGE};
 use crate::{Error, Part, Region, Source};
 
 /// The most loads under way.
@@ -93,7 +93,7 @@ impl Shared {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn serve(&self, mut buffer: Region) {
+    fn serve(&self, buffer: &mut [u8]) {
         let mut queue = self.lock();
         while !queue.stopping {
             let Some(load) = queue.next() else {
@@ -108,7 +108,7 @@ impl Shared {
             }
             drop(queue);
 
-            let read = chunk.load(&self.sources, &mut buffer);
+            let read = chunk.load(&self.sources, buffer);
 
             queue = self.lock();
             queue.bytes_read += *read.as_ref().unwrap_or(&0) as u64;
@@ -134,7 +134,7 @@ impl Loader {
     /// The memory of a loader with `threads` threads whose largest [`Part::tile_read_bytes`] is `tile_bytes`.
     pub fn footprint(threads: usize, tile_bytes: usize) -> usize {
         const STACK_BYTES: usize = 32 << 10;
-        threads * (Region::footprint(buffer_bytes(tile_bytes)) + STACK_BYTES)
+        (threads * buffer_bytes(tile_bytes)).next_multiple_of(HUGE_PAGE) + threads * STACK_BYTES
     }
 
     pub fn new(sources: Vec<Arc<dyn Source>>, threads: usize, tile_bytes: usize) -> Result<Self, Error> {
@@ -145,9 +145,15 @@ impl Loader {
             Mutex::new(Queue { loads: Vec::with_capacity(MAX_LOADS), warming_depth, bytes_read: 0, stopping: false });
         let shared = Arc::new(Shared { sources, queue, work_arrived: Condvar::new(), load_ended: Condvar::new() });
         let mut loader = Self { shared, threads: Vec::new() };
-        for _ in 0..threads {
-            let (shared, buffer) = (Arc::clone(&loader.shared), Region::full(buffer_bytes(tile_bytes))?);
-            let thread = thread::Builder::new().name("rufous-read".into()).spawn(move || shared.serve(buffer));
+        let (bytes, buffers) =
+            (buffer_bytes(tile_bytes), Arc::new(Region::for_reads(threads * buffer_bytes(tile_bytes))?));
+        for index in 0..threads {
+            let (shared, buffers) = (Arc::clone(&loader.shared), Arc::clone(&buffers));
+            // SAFETY: each thread has a part of the region to itself, and keeps the region alive.
+            let serve = move || {
+                shared.serve(unsafe { std::slice::from_raw_parts_mut(buffers.address(index * bytes, bytes), bytes) })
+            };
+            let thread = thread::Builder::new().name("rufous-read".into()).spawn(serve);
             loader.threads.push(thread.map_err(Error::refused("a thread"))?);
         }
         Ok(loader)

@@ -19,6 +19,8 @@ REPOSITORIES = {
 # its first GRID_LAYERS are. `granite-FORMAT-repeated` has those in the place of all the others.
 GRID_FORMATS = ("IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_S", "IQ1_M")
 GRID_LAYERS = 3
+# `granite-FORMAT-middle` has only this layer in the format.
+MIDDLE_LAYER = 12
 SINGLE_FORMATS = (
     *("F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "MXFP4"),
     *("Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"),
@@ -53,15 +55,15 @@ def _make(name: str, target: Path) -> None:
     if name.endswith("-repeated"):
         repeat_layers(gguf(name.removesuffix("-repeated")), target, GRID_LAYERS)
         return
-    family, weight_format = name.split("-")
+    family, weight_format, *middle = name.split("-")
     if weight_format == "BF16":
         converter = peer.source() / "convert_hf_to_gguf.py"
         run(sys.executable, converter, safetensors(family), "--outtype=bf16", "--outfile", target)
     else:
-        _quantise(family, weight_format, target)
+        _quantise(family, weight_format, target, only_middle=bool(middle))
 
 
-def _quantise(family: str, weight_format: str, target: Path) -> None:
+def _quantise(family: str, weight_format: str, target: Path, only_middle: bool) -> None:
     options: list[str | Path] = []
     recipe = weight_format
     if weight_format.startswith("IQ"):
@@ -71,6 +73,7 @@ def _quantise(family: str, weight_format: str, target: Path) -> None:
         # The embedding doubles as the output head, which the smallest formats would ruin.
         recipe = "Q8_0"
         layers = f"[0-{GRID_LAYERS - 1}]" if weight_format in GRID_FORMATS else "[0-9]+"
+        layers = str(MIDDLE_LAYER) if only_middle else layers
         tensors = rf"blk\.{layers}\.(attn_(q|k|v|output)|ffn_.*_exps)"
         options += ["--tensor-type", f"{tensors}={weight_format}"]
         options += ["--token-embedding-type", "Q6_K"]

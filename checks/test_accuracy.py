@@ -25,7 +25,8 @@ def test_safetensors_match_transformers(rufous: Rufous, family: str) -> None:
         "smollm2-Q8_0",
         pytest.param("smollm2-F32", marks=pytest.mark.formats),
         *(
-            pytest.param(f"granite-{name}", marks=pytest.mark.formats)
+            # IQ1 in its first layers damages Granite so that any rounding moves its perplexity.
+            pytest.param(f"granite-{name}{'-middle' * ('IQ1' in name)}", marks=pytest.mark.formats)
             for name in models.SINGLE_FORMATS
         ),
     ],
@@ -38,7 +39,4 @@ def test_perplexity_matches_llama_cpp(rufous: Rufous, name: str) -> None:
     actual = json.loads(output)["perplexity"]
 
     print(f"{name}: perplexity {actual:.4f}, llama.cpp {expected:.4f}")
-    close = actual == pytest.approx(expected, rel=0.015)
-    if "IQ1" in name and not close:
-        pytest.xfail("IQ1 damages Granite so much that any rounding moves its perplexity")
-    assert close, f"{actual}, not {expected}"
+    assert actual == pytest.approx(expected, rel=0.015)

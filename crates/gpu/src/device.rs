@@ -104,8 +104,9 @@ impl Device {
             let buffer = self.buffer(step);
             block_on(scope.pop()).is_none().then_some(buffer)
         };
-        let held: Vec<Buffer> = (0..wanted.div_ceil(step)).map_while(allocate).collect();
-        wanted.min(held.len() * step)
+        let held: Vec<Buffer> = (0..(wanted + wanted / 15).div_ceil(step)).map_while(allocate).collect();
+        // A sixteenth stays free for the allocator, the pipelines and other programs.
+        wanted.min(held.len() * step / 16 * 15)
     }
 
     /// Sleeps until a submission is done.

@@ -165,6 +165,11 @@ impl Placement {
         let host = budget.ram.saturating_sub(footprint.host);
         let wanted = footprint.resident_vram(budget.most_context) + SPARE_SHARE * scratch_bytes(decoder, MOST_ROWS);
         let vram = match budget.vram {
+            // Drivers give a shared GPU only part of the machine's memory, and Metal does not say when that is exceeded.
+            None if is_unified && device.is_some_and(|device| !device.is_software()) => {
+                let share = host.saturating_sub(footprint.transit()).min(budget.ram / 4 * 3);
+                device.map_or(0, |device| device.free_memory(wanted.min(share)))
+            }
             _ if is_unified => host.saturating_sub(footprint.transit()).min(budget.vram.unwrap_or(usize::MAX)),
             Some(vram) => vram,
             None => device.map_or(0, |device| device.free_memory(wanted)),

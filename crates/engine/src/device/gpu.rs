@@ -5,8 +5,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rufous_gpu::{Budget, Device, Footprint, Gpu, check_support, hardware};
+use rufous_gpu::{Budget, Device, Footprint, Gpu, Placement, check_support, hardware};
 use rufous_model::Decoder;
+use rufous_model::cpu::Settings;
 use rufous_store::system::Ceiling;
 
 use super::trial::Trial;
@@ -28,10 +29,21 @@ fn start_on(device: &Device, decoder: &Arc<Decoder>, options: &Options) -> Resul
 }
 
 pub(super) fn load(device: &Device, decoder: &Arc<Decoder>, options: &Options) -> Result<(Plan, Gpu), Error> {
-    let settings = options.settings()?;
-    let room = Room::find(decoder, options, |context| Footprint::new(decoder, &settings).least_ram(device, context))?;
+    let (settings, room) = find_room(device, decoder, options)?;
     let backend = Gpu::new(device, Arc::clone(decoder), &settings, budget(&room, options))?;
     Ok((room.plan(&settings, &backend, Some(device.name().into())), backend))
+}
+
+fn find_room(device: &Device, decoder: &Decoder, options: &Options) -> Result<(Settings, Room), Error> {
+    let settings = options.settings()?;
+    let room = Room::find(decoder, options, |context| Footprint::new(decoder, &settings).least_ram(device, context))?;
+    Ok((settings, room))
+}
+
+/// Spares a trial on the CPU where the GPU could not take its turn.
+fn check_fit(device: &Device, decoder: &Decoder, options: &Options) -> Result<(), Error> {
+    let (settings, room) = find_room(device, decoder, options)?;
+    Ok(Placement::new(Some(device), decoder, &settings, budget(&room, options)).map(drop)?)
 }
 
 pub(super) fn budget(room: &Room, options: &Options) -> Budget {
@@ -63,6 +75,7 @@ fn start_if_proven(
     if verdict.is(&title(device)) {
         return start_on(device, decoder, options).map(Some);
     }
+    check_fit(device, decoder, options)?;
     // If the CPU cannot start, its own error says why.
     let Ok(on_cpu) = try_cpu(decoder, options) else { return Ok(None) };
     let (contest, started) = challenge(device, verdict, &on_cpu, decoder, options)?;
@@ -78,7 +91,10 @@ pub(super) fn contest(decoder: &Arc<Decoder>, options: &Options) -> Result<Optio
     let device = match options.device {
         crate::Device::Cpu => None,
         crate::Device::Gpu => Some(Device::open()?),
-        crate::Device::Auto => hardware.as_ref().and_then(|_| Device::open().ok()).filter(|it| !it.is_software()),
+        crate::Device::Auto => hardware
+            .as_ref()
+            .and_then(|_| Device::open().ok())
+            .filter(|it| !it.is_software() && check_fit(it, decoder, options).is_ok()),
     };
     let Some(device) = device else { return Ok(None) };
     let verdict = Verdict::new(&hardware.unwrap_or_default(), decoder, options);

@@ -157,6 +157,10 @@ impl Cache {
         while awaited + wave.len() > 0 {
             let (room, mut arrived) = (per_upload.min(bank.capacity() - wave.len()), Vec::new());
             if room > 0 {
+                // What has been recorded is computed while the disk is read.
+                if awaited > 0 && !self.store.is_resident() {
+                    recorder.submit()?;
+                }
                 self.store.take_ready(|expert| (arrived.len() < room).then(|| arrived.push((expert, 0))).is_some())?;
             }
             awaited -= arrived.len();

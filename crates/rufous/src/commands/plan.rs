@@ -29,6 +29,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn execute(self) -> Result<()> {
+        anyhow::ensure!(matches!(&*self.model.draft, "auto" | "off"), "plan cannot size a drafter; leave out --draft");
         let outline = Outline::open(&self.model.model, self.quant, self.model.options()?)?;
         let forecast = outline.forecast()?;
         let speed = (forecast.fits && !self.sizes_only).then(|| outline.measure_speed(&forecast)).transpose()?;

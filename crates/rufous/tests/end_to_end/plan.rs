@@ -99,7 +99,8 @@ fn every_published_config_gives_a_plan_or_names_its_architecture() {
         sandbox.write("config.json", fs::read(&path).unwrap());
         let outcome = sandbox.run("plan -m config.json --ram 4T --sizes-only --json");
         if OTHER_FAMILIES.iter().any(|name| path.to_str().unwrap().contains(name)) {
-            outcome.assert_error(1, &["unsupported"]);
+            outcome
+                .assert_error(1, &[if path.to_str().unwrap().contains("DFlash") { "--draft" } else { "unsupported" }]);
             continue;
         }
         let plan = outcome.record();

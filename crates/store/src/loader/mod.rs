@@ -149,9 +149,9 @@ impl Loader {
             (buffer_bytes(tile_bytes), Arc::new(Region::for_reads(threads * buffer_bytes(tile_bytes))?));
         for index in 0..threads {
             let (shared, buffers) = (Arc::clone(&loader.shared), Arc::clone(&buffers));
-            // SAFETY: each thread has a part of the region to itself, and keeps the region alive.
             let serve = move || {
-                shared.serve(unsafe { std::slice::from_raw_parts_mut(buffers.address(index * bytes, bytes), bytes) })
+                // SAFETY: each thread has a part of the region to itself, and keeps the region alive.
+                shared.serve(unsafe { std::slice::from_raw_parts_mut(buffers.address(index * bytes, bytes), bytes) });
             };
             let thread = thread::Builder::new().name("rufous-read".into()).spawn(serve);
             loader.threads.push(thread.map_err(Error::refused("a thread"))?);

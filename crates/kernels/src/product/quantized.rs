@@ -16,6 +16,7 @@ pub(super) fn multiply<I: Isa, F: Unpack>(isa: I, strip: &mut Strip, panel: &mut
             1 => return multiply_directly::<I, F, 1>(isa, strip),
             2 => return multiply_directly::<I, F, 2>(isa, strip),
             3 => return multiply_directly::<I, F, 3>(isa, strip),
+            4 => return multiply_directly::<I, F, 4>(isa, strip),
             _ => {}
         }
     }

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from bench.models import GRID_FORMATS, SINGLE_FORMATS
+from bench.synthetic import FAMILY_LAYERS
 
 
 class Work(Enum):
@@ -66,6 +67,11 @@ ROWS = [
     *decode_and_prefill("qwen3.6", "synthetic-qwen3.6-8-layers"),
     Row("qwen3.6-capped-decode", "synthetic-qwen3.6", Work.DECODE, 48, 128, "8G", IN_PLACE),
     Row("glm-5.2-capped-decode", "synthetic-glm-5.2-30GB", Work.DECODE, 48, 128, "8G"),
+    *(
+        row
+        for name, layers in FAMILY_LAYERS.items()
+        for row in decode_and_prefill(f"family-{name}", f"synthetic-{name}-{layers}-layers")
+    ),
     *(
         row
         for name in SINGLE_FORMATS

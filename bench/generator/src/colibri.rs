@@ -19,7 +19,7 @@ enum Pooled {
     Scales { float_bits: u32 },
 }
 
-pub(crate) fn image(model: Model, inventory: &Inventory) -> Image {
+pub(crate) fn image(model: &Model, inventory: &Inventory) -> Image {
     // As safetensors' own writer orders them: floats first, and then by name.
     let (mut tensors, mut pools) = (BTreeMap::<_, (Vec<usize>, Content)>::new(), Pools::new());
     for weight in &inventory.weights {

@@ -2,22 +2,17 @@
 
 use anyhow::{Result, anyhow};
 use rufous_checkpoint::SamplingDefaults;
-use rufous_checkpoint::gguf_writer::{Declaration, Layout, Value, text_metadata};
-use rufous_model::{Inventory, Weight};
+use rufous_checkpoint::gguf_writer::{Layout, Value, text_metadata};
+use rufous_model::Inventory;
 use rufous_quantize::quantize;
 
 use crate::image::{Image, POOL_WEIGHTS, Pools};
 use crate::{Model, vocabulary, weights};
 
-pub(crate) fn image(model: Model, inventory: &Inventory, tokens: usize) -> Result<Image> {
+pub(crate) fn image(model: &Model, inventory: &Inventory) -> Result<Image> {
     let mut metadata = Value::from_settings(&inventory.metadata).map_err(|key| anyhow!("GGUF cannot hold {key}"))?;
-    metadata.extend(text_metadata(vocabulary::text(tokens), &SamplingDefaults::default()));
-    let declare = |weight: &Weight| Declaration {
-        name: weight.name.clone(),
-        format: model.gguf_format(weight),
-        shape: weight.shape.clone(),
-    };
-    let tensors: Vec<_> = inventory.weights.iter().map(declare).collect();
+    metadata.extend(text_metadata(vocabulary::text(vocabulary::size(&model.config)?), &SamplingDefaults::default()));
+    let tensors = model.gguf_tensors(inventory);
     let Layout { header, offsets, file_size } = Layout::new(&metadata, &tensors);
 
     let mut pools = Pools::new();

@@ -15,22 +15,17 @@ use image::Image;
 pub use models::Model;
 use rufous_checkpoint::Checkpoint;
 use rufous_model::Inventory;
-use serde_json::Value;
 
-pub struct Specification {
-    pub model: Model,
-    pub layers: usize,
-    /// Settings of `config.json` that differ from the real model's.
-    pub changes: Vec<(String, Value)>,
-}
+const LAYERS: &str = "num_hidden_layers";
 
-impl Specification {
-    /// Leaves as many layers as `bytes` hold.
-    pub fn shrink_to(&mut self, bytes: u64) -> Result<()> {
-        for layers in 1..=self.layers {
-            if self.image(layers)?.size > bytes {
+impl Model {
+    /// Leaves as many layers as `bytes` hold in the container of `output`.
+    pub fn shrink_to(&mut self, bytes: u64, output: &Path) -> Result<()> {
+        for layers in 1..=self.layers() {
+            self.set(LAYERS, layers);
+            if self.image(output)?.size > bytes {
                 ensure!(layers > 1, "not even one layer fits in {bytes} bytes");
-                self.layers = layers - 1;
+                self.set(LAYERS, layers - 1);
                 break;
             }
         }
@@ -40,27 +35,23 @@ impl Specification {
     /// Returns the size of the weights' file.
     pub fn generate(&self, output: &Path) -> Result<u64> {
         ensure!(!output.exists(), "{} exists already", output.display());
-        let image = self.image(self.layers)?;
-        match self.model {
-            Model::Glm => colibri::write(output, &self.config(self.layers), &image)?,
-            Model::Qwen | Model::Granite => image.write(output)?,
-        }
+        let image = self.image(output)?;
+        if is_gguf(output) { image.write(output) } else { colibri::write(output, &self.config, &image) }?;
         Ok(image.size)
     }
 
-    fn config(&self, layers: usize) -> Value {
-        let mut config = self.model.config(layers);
-        self.changes.iter().for_each(|(key, value)| config[key] = value.clone());
-        config
-    }
-
-    fn image(&self, layers: usize) -> Result<Image> {
-        let (config, folder) = (self.config(layers), tempfile::tempdir()?);
-        fs::write(folder.path().join("config.json"), config.to_string())?;
+    fn image(&self, output: &Path) -> Result<Image> {
+        let folder = tempfile::tempdir()?;
+        fs::write(folder.path().join("config.json"), self.config.to_string())?;
         let inventory = Inventory::of(&Checkpoint::from_config(folder.path())?)?;
-        match self.model {
-            Model::Glm => Ok(colibri::image(self.model, &inventory)),
-            Model::Qwen | Model::Granite => gguf::image(self.model, &inventory, vocabulary::size(&config)?),
+        if is_gguf(output) {
+            return gguf::image(self, &inventory);
         }
+        ensure!(self.fits_colibri(), "only glm-5.2 can be a folder; name a file that ends in .gguf");
+        Ok(colibri::image(self, &inventory))
     }
+}
+
+fn is_gguf(output: &Path) -> bool {
+    output.extension().is_some_and(|extension| extension == "gguf")
 }

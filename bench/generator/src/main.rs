@@ -1,18 +1,19 @@
 use std::path::PathBuf;
 
 use clap::Parser;
-use generator::{Model, Specification};
+use generator::Model;
 use serde_json::Value;
 
 /// Writes a checkpoint with a real model's dimensions and random weights, which route as a trained model's do.
 #[derive(Parser)]
 struct Arguments {
+    /// A name in models.json
     model: Model,
     /// The GGUF file, or the folder of colibri's container
     output: PathBuf,
     /// [default: all of them]
     #[arg(long, value_name = "N")]
-    layers: Option<usize>,
+    layers: Option<u64>,
     /// Leave out the layers that would take the checkpoint beyond this size
     #[arg(long, value_name = "GB")]
     gigabytes: Option<f64>,
@@ -27,12 +28,13 @@ fn setting(text: &str) -> Result<(String, Value), String> {
 }
 
 fn main() -> anyhow::Result<()> {
-    let Arguments { model, output, layers, gigabytes, set } = Arguments::parse();
-    let mut specification = Specification { model, layers: layers.unwrap_or(model.layers()), changes: set };
+    let Arguments { mut model, output, layers, gigabytes, set } = Arguments::parse();
+    set.into_iter().for_each(|(key, value)| model.set(&key, value));
+    model.set("num_hidden_layers", layers.unwrap_or(model.layers()));
     if let Some(gigabytes) = gigabytes {
-        specification.shrink_to((gigabytes * 1e9) as u64)?;
+        model.shrink_to((gigabytes * 1e9) as u64, &output)?;
     }
-    let bytes = specification.generate(&output)?;
-    println!("{}: {} layers, {:.2} GB", output.display(), specification.layers, bytes as f64 / 1e9);
+    let bytes = model.generate(&output)?;
+    println!("{}: {} layers, {:.2} GB", output.display(), model.layers(), bytes as f64 / 1e9);
     Ok(())
 }

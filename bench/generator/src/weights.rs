@@ -20,7 +20,7 @@ const LOGIT_SIZE: f32 = 2.0;
 const GATED_SIZE: f32 = 0.6;
 
 /// The root mean square of a matrix's values.
-pub(crate) fn size(model: Model, weight: &Weight, columns: usize) -> f32 {
+pub(crate) fn size(model: &Model, weight: &Weight, columns: usize) -> f32 {
     let is = |part| weight.name.contains(part);
     // Two blocks a layer make the stream grow by this much.
     let stream = (1.0 + CONTRIBUTION.powi(2)).powi(weight.layer.unwrap_or(0) as i32);
@@ -35,16 +35,19 @@ pub(crate) fn size(model: Model, weight: &Weight, columns: usize) -> f32 {
 }
 
 /// A weight that stays in F32.
-pub(crate) fn floats(model: Model, weight: &Weight) -> Content {
-    let weight = weight.clone();
+pub(crate) fn floats(model: &Model, weight: &Weight) -> Content {
+    let (model, weight) = (model.clone(), weight.clone());
     Content::Exactly(Box::new(move |random| {
-        values(model, &weight, random).into_iter().flat_map(f32::to_le_bytes).collect()
+        values(&model, &weight, random).into_iter().flat_map(f32::to_le_bytes).collect()
     }))
 }
 
-fn values(model: Model, weight: &Weight, random: &mut Rng) -> Vec<f32> {
+fn values(model: &Model, weight: &Weight, random: &mut Rng) -> Vec<f32> {
     let (count, columns) = (weight.shape.iter().product(), weight.shape[weight.shape.len() - 1]);
-    if weight.name.ends_with("norm.weight") {
+    if let Some(values) = &weight.conversion.values {
+        return values.clone();
+    }
+    if weight.name.contains("scale") || weight.name.contains("norm") && weight.name.ends_with(".weight") {
         return vec![1.0; count];
     }
     if weight.name.ends_with(".bias") {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use generator::{Model, Specification};
+use generator::Model;
 use rufous_checkpoint::Checkpoint;
 use rufous_engine::{Forecast, Options};
 use rufous_kernels::{InstructionSet, KvFormat, Tiling};
@@ -12,13 +12,15 @@ use rufous_model::cpu::Settings;
 
 const CONTEXT: usize = 4096;
 
-pub fn full() -> Specification {
-    Specification { model: Model::Qwen, layers: Model::Qwen.layers(), changes: Vec::new() }
+pub fn full() -> Model {
+    "qwen3.6".parse().expect("the generator has this model")
 }
 
 /// One layer of each kind, as narrow as their formats allow, with a context that shortens all the work.
-pub fn tiny() -> Specification {
+pub fn tiny() -> Model {
     let changes = [
+        ("num_hidden_layers", 2),
+        ("full_attention_interval", 2),
         ("hidden_size", 256),
         ("vocab_size", 512),
         ("max_position_embeddings", 256),
@@ -30,7 +32,9 @@ pub fn tiny() -> Specification {
         ("moe_intermediate_size", 256),
         ("shared_expert_intermediate_size", 64),
     ];
-    Specification { layers: 2, changes: changes.map(|(key, value)| (key.into(), value.into())).into(), ..full() }
+    let mut model = full();
+    changes.into_iter().for_each(|(key, value)| model.set(key, value));
+    model
 }
 
 pub struct Subject {

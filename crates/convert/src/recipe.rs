@@ -35,7 +35,7 @@ impl Recipe {
     }
 
     /// The tensors of the model's GGUF.
-    pub(crate) fn tensors(self, inventory: &Inventory) -> Vec<Declaration> {
+    pub fn tensors(self, inventory: &Inventory) -> Vec<Declaration> {
         let (weights, (usual, finer)) = (&inventory.weights, self.formats());
         let layers = weights.iter().filter_map(|weight| weight.layer).max().map_or(0, |last| last + 1);
         let with_values: Vec<_> = weights.iter().filter(|weight| makes_values(weight)).map(|it| it.layer).collect();

@@ -3,13 +3,17 @@
 use std::array::from_fn;
 
 use half::f16;
+use wide::f32x8;
 
 use crate::{extreme, inverse, join};
 
 pub(crate) fn q8_0(values: &[f32; 32]) -> [u8; 34] {
-    let scale = extreme(values).abs() / 127.0;
+    let eights: [f32x8; 4] = from_fn(|index| values.as_chunks::<8>().0[index].into());
+    let largest = eights.iter().fold(f32x8::ZERO, |largest, eight| largest.fast_max(eight.abs()));
+    let scale = largest.to_array().into_iter().fold(0.0, f32::max) / 127.0;
     let factor = inverse(scale);
-    let codes = values.map(|value| (value * factor + 0.5f32.copysign(value)) as i8 as u8);
+    let codes = eights.map(|eight| (eight * factor + f32x8::HALF.copysign(eight)).fast_trunc_int().to_array());
+    let codes: [u8; 32] = from_fn(|index| codes.as_flattened()[index] as u8);
     join(&[&f16::from_f32(scale).to_le_bytes(), &codes])
 }
 

@@ -18,7 +18,7 @@ const SPAN: usize = SPAN_PAGES * PAGE_TOKENS;
 
 /// Queries that share each load of a key or value, and those that share each read of it from memory.
 pub(super) const PASS_QUERIES: usize = 6;
-pub(super) const MOST_QUERIES: usize = 24;
+pub(super) const MOST_QUERIES: usize = 96;
 
 pub(super) struct Query<'a> {
     pub values: &'a [f32],

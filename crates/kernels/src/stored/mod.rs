@@ -85,7 +85,14 @@ impl StoredRows<'_> {
         match self.encoding.floats() {
             Some(format) => {
                 for row in self.codes(rows).chunks(rows.step * self.code_bytes()) {
-                    values.extend((0..self.columns).map(|column| float_at(format, row, column)));
+                    match format {
+                        // Nearly all that is converted, and in this form a loop of vector instructions.
+                        Format::BF16 => {
+                            let widen = |bytes: &[u8; 2]| f32::from_bits(u32::from(u16::from_le_bytes(*bytes)) << 16);
+                            values.extend(row.as_chunks().0[..self.columns].iter().map(widen));
+                        }
+                        _ => values.extend((0..self.columns).map(|column| float_at(format, row, column))),
+                    }
                 }
             }
             None => self.dequantize(rows, |more| values.extend(more)),

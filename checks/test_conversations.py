@@ -95,6 +95,7 @@ def test_every_api_gives_one_answer(
     assert response.usage.input_tokens == reply.usage.input_tokens + cached == usage.prompt_tokens
     counted = claude.messages.count_tokens(model="any", messages=QUESTION)
     assert counted.input_tokens == usage.prompt_tokens
+    assert gpt.responses.input_tokens.count(input=QUESTION).input_tokens == usage.prompt_tokens
 
 
 @both_ways

@@ -45,18 +45,9 @@ impl Claims {
         let needed = (others + bytes).saturating_sub(ALLOWANCE).next_multiple_of(STEP).min(budget / 2);
         let lacking = needed.saturating_sub(self.set_aside.fetch_max(needed, SeqCst));
         if lacking > 0 {
-            take_from(engine, lacking);
+            engine.set_aside(lacking);
         }
         Ok(claim)
-    }
-}
-
-/// Takes `bytes` of the engine's memory for good, and returns once they are free.
-pub(crate) fn take_from(engine: &Engine, bytes: u64) {
-    engine.set_aside(bytes);
-    if engine.status().memory + bytes > engine.plan().budget {
-        // The engine obeys in order, between steps, so any reply shows that it has made room.
-        let _ = engine.profile();
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use rufous_checkpoint::Error;
 use rufous_checkpoint::hub;
 pub use rufous_checkpoint::hub::{CachedModel, DEFAULT_MODEL, Progress};
-use rufous_engine::check_supported;
+use rufous_model::check_supported;
 
 /// The path to open for `model`, which is a file, a folder or `OWNER/REPO[:QUANT]`.
 ///

@@ -5,7 +5,7 @@ use rufous_chat::{Chat, Detokenizer, Grammar, Reader, Tokenizer, Turn};
 use rufous_checkpoint::{Checkpoint, SamplingDefaults};
 use rufous_engine::{Constraint, Engine, Request};
 
-use crate::claim::{self, Claims};
+use crate::claim::Claims;
 use crate::prompt::Source;
 use crate::{Claim, Error, Generation, Options, Plan, Prompt, Settings, Status};
 
@@ -30,7 +30,7 @@ impl Model {
         let text = std::mem::take(&mut checkpoint.text);
         let tokenizer = Arc::new(Tokenizer::new(&text).or_else(|error| {
             // An unknown architecture often has an unknown tokenizer too, and is the better thing to hear of.
-            rufous_engine::check_supported(&checkpoint)?;
+            rufous_model::check_supported(&checkpoint)?;
             Err(Error::from(error))
         })?);
         let chat = match &options.chat_template {
@@ -38,7 +38,7 @@ impl Model {
             None => text.chat_template.as_deref().map(|template| Chat::new(template, tokenizer.clone())),
         };
         drop(text);
-        let engine = early.map_or_else(|| Engine::open(&checkpoint, options), Ok)?;
+        let engine = early.unwrap_or_else(|| Engine::open(&checkpoint, options))?;
         Ok(Self {
             engine,
             tokenizer,
@@ -115,7 +115,8 @@ impl Model {
                 let turn = chat.turn(&conversation)?;
                 let prompt = self.tokenize_turn(&turn)?;
                 let constraint = self.constraint(chat, &turn)?;
-                let request = Request { preamble: turn.preamble(&prompt), prompt, constraint, ..Request::default() };
+                let preamble = if self.engine.takes_snapshots() { turn.preamble(&prompt) } else { 0 };
+                let request = Request { preamble, prompt, constraint, ..Request::default() };
                 (request, turn.reader(settings.stop.clone()))
             }
         };
@@ -140,7 +141,7 @@ impl Model {
                 "this build has no grammars, so it cannot enforce an output format, a strict tool or a tool choice";
             return Err(Error::InvalidRequest(reason.into()));
         }
-        self.room_for_grammars.call_once(|| claim::take_from(&self.engine, chat.table_bytes()));
+        self.room_for_grammars.call_once(|| self.engine.set_aside(chat.table_bytes()));
         let room = self.claim(bytes)?;
         Ok(turn.grammar()?.map(|grammar| Box::new(Enforced { grammar, _room: room }) as _))
     }
@@ -153,8 +154,8 @@ struct Enforced {
 }
 
 impl Constraint for Enforced {
-    fn mask(&mut self) -> Result<Option<&[u32]>, String> {
-        self.grammar.mask().map(Some)
+    fn mask(&mut self) -> Result<&[u32], String> {
+        self.grammar.mask()
     }
 
     fn advance(&mut self, token: u32) -> Result<(), String> {

@@ -20,6 +20,7 @@ pub enum Prompt<'a> {
 }
 
 /// A prompt that is ready, or that still needs the chat template.
+#[allow(clippy::large_enum_variant)]
 pub(crate) enum Source<'a> {
     Tokens(Vec<u32>),
     Conversation(Cow<'a, Conversation>),
@@ -52,7 +53,7 @@ impl Model {
                 Source::Conversation(Cow::Borrowed(conversation))
             }
             Prompt::Raw(text) => {
-                self.check_text(text)?;
+                self.refuse_if_counted(self.tokenizer.count_if_over(&[text], self.plan().context)?)?;
                 Source::Tokens(self.tokenizer.with_opening(self.tokenizer.encode_raw(text)?))
             }
             Prompt::Tokens(tokens) => Source::Tokens(tokens.to_vec()),
@@ -64,15 +65,19 @@ impl Model {
         Ok(turn.tokens()?)
     }
 
-    /// Refuses a hopelessly long message before rendering has made copies of it.
+    /// Refuses a hopelessly long conversation before rendering has made copies of it.
     fn check_messages(&self, messages: &[Message]) -> Result<(), Error> {
+        /// Nearer the context, the whole prompt is worth counting.
+        const HOPELESS: usize = 4;
+        let limit = HOPELESS * self.plan().context;
         // A template may drop most of an earlier answer, such as its reasoning.
-        let mut kept_whole = messages.iter().filter(|message| message.role != Role::Assistant);
-        kept_whole.try_for_each(|message| self.check_text(&message.content))
-    }
-
-    fn check_text(&self, text: &str) -> Result<(), Error> {
-        self.refuse_if_counted(self.tokenizer.count_if_over(text, self.plan().context)?)
+        let kept_whole = messages.iter().filter(|message| message.role != Role::Assistant);
+        let texts: Vec<_> = kept_whole.map(|message| &*message.content).collect();
+        self.refuse_if_counted(self.tokenizer.count_if_over(&texts, limit)?)?;
+        // Each value in a call's arguments will be parsed, and is at least a token.
+        let calls = messages.iter().flat_map(|message| &message.tool_calls);
+        let values = calls.flat_map(|call| call.arguments.split([',', '['])).filter(|value| !value.is_empty()).count();
+        self.refuse_if_counted((values > limit).then_some(values))
     }
 
     fn refuse_if_counted(&self, too_many: Option<usize>) -> Result<(), Error> {

@@ -57,7 +57,7 @@ impl Turn<'_> {
 
     /// As [`Tokenizer::count_if_over`], for the prompt.
     pub fn count_if_over(&self, limit: usize) -> Result<Option<usize>, Error> {
-        self.chat.tokenizer.count_if_over(&self.prompt, limit)
+        self.chat.tokenizer.count_if_over(&[&self.prompt], limit)
     }
 
     /// How many of the prompt's `tokens` any conversation with these instructions and tools begins with.

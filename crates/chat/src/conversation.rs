@@ -223,7 +223,7 @@ impl FromStr for Effort {
 
     /// Also reads the names that OpenAI's APIs add.
     fn from_str(name: &str) -> Result<Self, String> {
-        match name {
+        match &*name.to_ascii_lowercase() {
             "none" | "off" => Ok(Self::None),
             "low" | "minimal" => Ok(Self::Low),
             "medium" => Ok(Self::Medium),
@@ -244,4 +244,6 @@ pub enum Format {
     Json,
     /// JSON that fits this JSON Schema.
     Schema(Value),
+    /// The same, but keywords that no grammar can enforce are left out instead of refused.
+    LooseSchema(Value),
 }

@@ -1,6 +1,5 @@
 //! The engine's work in detail, for anyone to read without waiting for a step.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rufous_model::{Profile, Survey};
@@ -29,17 +28,4 @@ pub struct PhaseTotals {
     pub time: Duration,
     /// The back end's part in them.
     pub profile: Profile,
-}
-
-#[derive(Clone)]
-pub(crate) struct SharedActivity(Arc<Mutex<Activity>>);
-
-impl SharedActivity {
-    pub fn new(layer_sizes: Vec<usize>) -> Self {
-        Self(Arc::new(Mutex::new(Activity { layer_sizes, ..Activity::default() })))
-    }
-
-    pub fn lock(&self) -> MutexGuard<'_, Activity> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }

@@ -6,8 +6,7 @@
 /// It hears only of tokens that are final, so nothing has to be undone, even when drafts are verified.
 pub trait Constraint: Send {
     /// The tokens that may come next: bit `id % 32` of word `id / 32`. Ids beyond the last word may not.
-    /// `None` allows all.
-    fn mask(&mut self) -> Result<Option<&[u32]>, String>;
+    fn mask(&mut self) -> Result<&[u32], String>;
 
     /// Hears of each token of the answer, sampled or forced, but not of the stop token.
     fn advance(&mut self, token: u32) -> Result<(), String>;

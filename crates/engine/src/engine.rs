@@ -3,7 +3,6 @@
 mod direct;
 mod worker;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -15,11 +14,11 @@ use rufous_model::{Decoder, Profile};
 use rufous_store::system;
 use worker::Command;
 
-use crate::activity::SharedActivity;
 use crate::disk::Disk;
 use crate::draft::{Governor, with_drafter};
 use crate::scheduler::Scheduler;
 use crate::sequence::Sequence;
+use crate::shared::Shared;
 use crate::status::SharedStatus;
 use crate::{Activity, Canceller, Draft, Error, Generation, Options, Plan, Request, Status, device, pinning, pressure};
 
@@ -27,10 +26,11 @@ use crate::{Activity, Canceller, Draft, Error, Generation, Options, Plan, Reques
 pub struct Engine {
     plan: Plan,
     dimensions: Dimensions,
+    takes_snapshots: bool,
     commands: flume::Sender<Command>,
     ready: Arc<AtomicBool>,
     status: SharedStatus,
-    activity: SharedActivity,
+    activity: Shared<Activity>,
     stopper: Canceller,
     /// The memory watcher ends when this is dropped.
     watching: Option<flume::Sender<()>>,
@@ -47,16 +47,16 @@ impl Engine {
         if let Some(folder) = &options.mirror {
             rufous_store::mirror(&mut decoder.files, &checkpoint.files, folder, options.home.as_deref());
         }
-        let drafted = with_drafter(&decoder, checkpoint, &options)?.map(Arc::new);
-        let decoder = Arc::new(decoder);
+        let (drafted, drafter_files) = with_drafter(&decoder, checkpoint, &options)?;
+        let (decoder, drafted) = (Arc::new(decoder), drafted.map(Arc::new));
         let (plan, mut backend) = device::start(&decoder, drafted.as_ref(), &options)?;
         if options.ram.is_some_and(|ram| ram > plan.budget) {
             tracing::warn!("only {}M of memory is available, so that is the budget", plan.budget >> 20);
         }
         let decoder = drafted.filter(|_| backend.drafting().is_some()).unwrap_or(decoder);
         let (dimensions, ready) = (Dimensions::of(&decoder), Arc::new(AtomicBool::new(false)));
-        let status = SharedStatus::default();
-        let disk = Disk::open(checkpoint, &decoder, &options, &plan, backend.page_bytes(), &status)?;
+        let (status, takes_snapshots) = (SharedStatus::default(), backend.state_pages() > 0);
+        let disk = Disk::open(checkpoint, &drafter_files, &decoder, &options, &plan, backend.page_bytes(), &status)?;
         checkpoint.stamps.check().map_err(rufous_model::Error::from)?;
         let hot_set = options.home.map(|home| hot_set_path(&home, checkpoint));
         let ((commands, inbox), (watching, watch_ended)) = (flume::unbounded(), flume::bounded(0));
@@ -76,11 +76,16 @@ impl Engine {
             pressure::watch(budget, &watch_ended, |bytes| _ = outbox.send(Command::YieldMemory(bytes)));
         })?;
         let (watching, threads) = (Some(watching), vec![thread, watcher]);
-        Ok(Self { plan, dimensions, commands, ready, status, activity, stopper, watching, threads })
+        Ok(Self { plan, dimensions, takes_snapshots, commands, ready, status, activity, stopper, watching, threads })
     }
 
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// Whether a request's [`preamble`](Request::preamble) is of any use.
+    pub fn takes_snapshots(&self) -> bool {
+        self.takes_snapshots
     }
 
     /// True once the expert cache is full, or holds all of a model that fits. Requests need not wait for it.
@@ -99,9 +104,14 @@ impl Engine {
     }
 
     /// Leaves `bytes` more of the budget to the caller, for good, as far as evicting experts and prefixes allows.
+    /// Returns once they are free.
     pub fn set_aside(&self, bytes: u64) {
         // An engine that has stopped holds no memory.
         let _ = self.commands.send(Command::SetAside(bytes));
+        if system::process_memory() + bytes > self.plan.budget {
+            // Commands are obeyed in order, between steps, so any reply shows that there is room.
+            let _ = self.profile();
+        }
     }
 
     /// Where the time has gone since the model was opened.
@@ -161,7 +171,5 @@ pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<
 
 /// A wrong match would only warm the wrong experts, so the name need not prove the weights' identity.
 fn hot_set_path(home: &Path, checkpoint: &Checkpoint) -> PathBuf {
-    let mut hasher = DefaultHasher::new();
-    checkpoint.files.first().and_then(|file| file.canonicalize().ok()).hash(&mut hasher);
-    home.join("hot").join(format!("{:016x}", hasher.finish()))
+    rufous_store::path_in_home(home, "hot", checkpoint.files.first().and_then(|file| file.canonicalize().ok()))
 }

@@ -8,7 +8,7 @@ use rufous_store::system::{self, Ceiling};
 
 use crate::limits::probe_file;
 use crate::tuning::logical_cores;
-use crate::{Error, Options, disk, pressure};
+use crate::{Error, Options, pressure};
 
 const DISK_TIME: Duration = Duration::from_secs(1);
 
@@ -52,7 +52,7 @@ impl Machine {
             memory_quota: ceiling.quota,
             largest_budget: pressure::largest_budget(ceiling),
             huge_pages: system::has_huge_pages(),
-            home_is_in_memory: options.home.as_deref().is_some_and(disk::is_in_memory),
+            home_is_in_memory: options.home.as_deref().is_some_and(system::uncached::is_in_memory),
         })
     }
 }
@@ -101,7 +101,7 @@ impl Graphics {
         }
         match rufous_gpu::Device::open() {
             Ok(device) if device.is_software() => Self::Software(device.name().into()),
-            Ok(device) => Self::Ready(format!("{} ({})", device.name(), device.driver())),
+            Ok(device) => Self::Ready(device.title()),
             Err(error) => Self::Unusable(error.to_string()),
         }
     }

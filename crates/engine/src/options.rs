@@ -1,7 +1,7 @@
 //! What a caller can say about how a model runs.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::{Draft, KvFormat};
 
@@ -72,7 +72,11 @@ impl Default for Options {
 /// `RUFOUS_HOME`, or else `rufous` in the platform's cache folder.
 pub fn default_home() -> Option<PathBuf> {
     match env::var_os("RUFOUS_HOME") {
-        Some(home) if !home.is_empty() => Some(home.into()),
+        // No shell has expanded the `~` in a value from a Dockerfile or a service definition.
+        Some(home) if !home.is_empty() => match Path::new(&home).strip_prefix("~") {
+            Ok(rest) => Some(dirs::home_dir()?.join(rest)),
+            Err(_) => Some(home.into()),
+        },
         _ => Some(dirs::cache_dir()?.join("rufous")),
     }
 }

@@ -1,9 +1,8 @@
 //! What the engine is doing, for anyone to read without waiting for a step.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
 use serde::Serialize;
 
+use crate::shared::Shared;
 use crate::{Error, Summary};
 
 /// The most requests that may be running or waiting. One more is refused with [`Error::QueueFull`].
@@ -52,15 +51,9 @@ pub struct Status {
     pub peak_memory: u64,
 }
 
-/// The status that the engine's thread writes and its handle reads. Nobody holds it for longer than a copy takes.
-#[derive(Clone, Default)]
-pub(crate) struct SharedStatus(Arc<Mutex<Status>>);
+pub(crate) type SharedStatus = Shared<Status>;
 
 impl SharedStatus {
-    pub fn lock(&self) -> MutexGuard<'_, Status> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Counts a new request, if there is room for it.
     pub fn enter(&self) -> Result<(), Error> {
         let mut status = self.lock();

@@ -28,8 +28,6 @@ pub struct Gpu {
     cache: Cache,
     kv: Kv,
     pub(crate) work: Work,
-    /// The layer whose mixer was recorded last.
-    layer: usize,
 }
 
 impl Gpu {
@@ -54,11 +52,12 @@ impl Gpu {
         }
         recorder.finish()?;
         let kv = Kv::new(device, &lanes, placement.pages);
-        Ok(Self { decoder, placement, blocks, cache, kv, work: Work::new(recorder), layer: 0 })
+        Ok(Self { decoder, placement, blocks, cache, kv, work: Work::new(recorder) })
     }
 
     /// How many experts the device has room for.
-    pub fn expert_slots(&self) -> usize {
+    #[cfg(test)]
+    pub(crate) fn expert_slots(&self) -> usize {
         self.placement.slots.iter().sum()
     }
 
@@ -131,13 +130,12 @@ impl Backend for Gpu {
         if self.placement.is_resident {
             self.work.pace(layer)?;
         }
-        self.layer = layer;
         self.blocks.layers[layer].0.record(&mut self.work.pass(&self.kv));
         Ok(())
     }
 
-    fn feed_forward(&mut self, _block: &FeedForward, _next: Option<&Experts>) -> Result<(), Error> {
-        let layers = &self.blocks.layers[self.layer..];
+    fn feed_forward(&mut self, layer: usize, _block: &FeedForward, _next: Option<&Experts>) -> Result<(), Error> {
+        let layers = &self.blocks.layers[layer..];
         layers[0].1.record(&mut self.work.pass(&self.kv), &mut self.cache, layers.get(1).map(|next| &next.1))
     }
 

@@ -37,19 +37,14 @@ pub(crate) struct Description {
     pub longest: usize,
 }
 
-/// The values in a row's tables for `ropes`.
-pub(crate) fn table_width(ropes: &[Rope]) -> usize {
-    ropes.iter().map(Rope::width).sum()
-}
-
 impl Description {
     /// The size for `rows` rows, without the page table.
     pub fn bytes(ropes: &[Rope], rows: usize) -> usize {
-        rows * (ROW_WORDS + table_width(ropes) + LIST_WORDS) * size_of::<u32>()
+        rows * (ROW_WORDS + Rope::total_width(ropes) + LIST_WORDS) * size_of::<u32>()
     }
 
     pub fn fill(&mut self, batch: &Batch, ropes: &[Rope], state_pages: usize) {
-        let (words, rows, width) = (&mut self.words, batch.rows(), table_width(ropes));
+        let (words, rows, width) = (&mut self.words, batch.rows(), Rope::total_width(ropes));
         words.clear();
         for (row, (&token, position)) in batch.tokens.iter().zip(&batch.positions).enumerate() {
             let pages = rows * (ROW_WORDS + width) + position.first_page as usize;

@@ -74,9 +74,9 @@ impl Device {
         &self.info.name
     }
 
-    /// The API, and the driver with its version.
-    pub fn driver(&self) -> String {
-        format!("{:?}, {} {}", self.info.backend, self.info.driver, self.info.driver_info)
+    /// Its name, the API, and the driver with its version.
+    pub fn title(&self) -> String {
+        format!("{} ({:?}, {} {})", self.name(), self.info.backend, self.info.driver, self.info.driver_info)
     }
 
     pub fn is_software(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use rufous_kernels::{Kernels, PAGE_TOKENS, RUN};
+use rufous_kernels::{PAGE_TOKENS, RUN};
 use rufous_model::Decoder;
 use rufous_model::cpu::Settings;
 use rufous_store::ExpertSizes;
@@ -12,12 +12,11 @@ use crate::batch::Description;
 use crate::blocks::HeadBlock;
 use crate::cache::slot_bytes;
 use crate::lanes::Lanes;
-use crate::product::Width;
 use crate::scratch::Scratch;
 use crate::staging::Staging;
 
 /// Rows that a batch may always have, and beyond which it gains nothing.
-pub(crate) const FEWEST_ROWS: usize = Width::MOST_NARROW_ROWS;
+pub(crate) const FEWEST_ROWS: usize = crate::MOST_NARROW_ROWS;
 pub(crate) const MOST_ROWS: usize = 2048;
 
 /// What a driver takes of RAM after it has started, mostly to compile kernels.
@@ -54,7 +53,7 @@ impl Footprint {
         let vectors = decoder.vector_bytes();
         let lanes = Lanes::new(decoder, settings.kv_format);
         let largest_lane = lanes.bytes.iter().copied().fold(1, usize::max);
-        let threads = settings.threads * Kernels::BYTES_PER_THREAD + decoder.loader_footprint(settings.read_depth);
+        let threads = settings.thread_bytes(decoder);
         let (store, logits) = (ExpertSizes::of(&decoder.experts), HeadBlock::scratch(decoder, MOST_ROWS).total());
         let batch = Description::bytes(&decoder.ropes, MOST_ROWS);
         Self {

@@ -31,3 +31,6 @@ pub use footprint::Footprint;
 pub use hardware::hardware;
 pub use placement::{Budget, Placement, check_support};
 pub use recorder::KernelTime;
+
+/// Batches of up to this many rows take the same kernels as a single one.
+pub const MOST_NARROW_ROWS: usize = 32;

@@ -61,7 +61,8 @@ impl Placement {
     /// Without a `device`, it is for a discrete card with the budget's `vram`.
     pub fn new(device: Option<&Device>, decoder: &Decoder, settings: &Settings, budget: Budget) -> Result<Self, Error> {
         check_support(decoder)?;
-        let (decoder, footprint) = (&*expanded(decoder), Footprint::new(decoder, settings));
+        let decoder = &*expanded(decoder);
+        let footprint = Footprint::new(decoder, settings);
         let largest_buffer = device.map_or(USUAL_BUFFER, |device| device.largest_buffer);
         let vram = device.map_or(budget.vram.unwrap_or(0), |device| allowance(device, decoder, &footprint, budget));
         let (least, least_pages) = (footprint.least_vram(budget.least_context), footprint.pages(budget.least_context));

@@ -47,10 +47,10 @@ pub trait Backend: Send {
     fn mix(&mut self, layer: usize, block: &Mixer, batch: &Batch) -> Result<(), Error>;
 
     /// `next` is the following layer's block, whose experts may be fetched early.
-    fn feed_forward(&mut self, block: &FeedForward, next: Option<&Experts>) -> Result<(), Error>;
+    fn feed_forward(&mut self, layer: usize, block: &FeedForward, next: Option<&Experts>) -> Result<(), Error>;
 
     /// A pass of its own, in which `states` are the residual stream and `block` is the only block.
-    fn feed_forward_alone(&mut self, _block: &FeedForward, _states: &mut [f32]) -> Result<(), Error> {
+    fn feed_forward_alone(&mut self, _layer: usize, _block: &FeedForward, _states: &mut [f32]) -> Result<(), Error> {
         Err(Error::GpuUnfit("only the CPU can run one layer by itself".into()))
     }
 

@@ -107,7 +107,7 @@ impl Decoder {
                 }
                 backend.keep(outputs)?;
             }
-            backend.feed_forward(&layer.feed_forward, next.and_then(Layer::experts))?;
+            backend.feed_forward(index, &layer.feed_forward, next.and_then(Layer::experts))?;
             if let Some((place, drafting)) = tap.zip(backend.drafting()) {
                 drafting.tap(place, batch);
                 if next.is_none() {

@@ -24,6 +24,11 @@ impl Rope {
         2 * self.frequencies.len()
     }
 
+    /// The values in one row of the tables of all `ropes`.
+    pub fn total_width(ropes: &[Self]) -> usize {
+        ropes.iter().map(Self::width).sum()
+    }
+
     /// Fills a row of a table with each pair's cosine at `position`, then each sine.
     pub fn tabulate(&self, position: u32, row: &mut [f32]) {
         let (cosines, sines) = row.split_at_mut(self.frequencies.len());

@@ -1,32 +1,30 @@
 //! Lines from the user, with editing and history, or from a pipe.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::sync::mpsc;
 use std::thread;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 
 use crate::signals;
 
+/// Gives the next line, or `None` at the end.
+type Lines = Box<dyn FnMut() -> Result<Option<String>> + Send>;
+
 pub struct Keyboard {
     /// Lent to a thread for each line, and gone if a signal comes first.
-    editor: Option<DefaultEditor>,
-    prompt: &'static str,
+    lines: Option<Lines>,
     #[cfg(unix)]
     original_modes: Option<rustix::termios::Termios>,
 }
 
 impl Keyboard {
     pub fn new() -> Result<Self> {
-        // Editing happens on the terminal even when the answers are sent to a file.
-        let (behavior, prompt) =
-            if io::stdin().is_terminal() { (Behavior::PreferTerm, "> ") } else { (Behavior::Stdio, "") };
-        let config = Config::builder().auto_add_history(true).behavior(behavior).build();
         Ok(Self {
-            editor: Some(DefaultEditor::with_config(config).context("cannot set up the terminal")?),
-            prompt,
+            lines: Some(if io::stdin().is_terminal() { typed()? } else { piped() }),
             #[cfg(unix)]
             original_modes: rustix::termios::tcgetattr(io::stdin()).ok(),
         })
@@ -37,28 +35,40 @@ impl Keyboard {
         if signals::terminated() {
             return Ok(None);
         }
-        let Some(mut editor) = self.editor.take() else { return Ok(None) };
+        let Some(mut lines) = self.lines.take() else { return Ok(None) };
         let (sender, receiver) = mpsc::channel();
-        let (wake, prompt) = (sender.clone(), self.prompt);
+        let wake = sender.clone();
         let _interrupt = signals::on_signal(move || _ = wake.send(None))?;
-        thread::Builder::new().spawn(move || _ = sender.send(Some((editor.readline(prompt), editor))))?;
+        thread::Builder::new().spawn(move || _ = sender.send(Some((lines(), lines))))?;
 
-        let Ok(Some((line, editor))) = receiver.recv() else { return Ok(None) };
-        self.editor = Some(editor);
-        match line {
-            Ok(line) => Ok(Some(line.trim_start_matches('\u{feff}').into())),
-            Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
-            Err(ReadlineError::Eof) => Ok(None),
-            Err(error) => bail!("cannot read stdin: {error}"),
-        }
+        let Ok(Some((line, lines))) = receiver.recv() else { return Ok(None) };
+        self.lines = Some(lines);
+        line.context("cannot read stdin")
     }
+}
+
+fn typed() -> Result<Lines> {
+    // Editing happens on the terminal even when the answers are sent to a file.
+    let config = Config::builder().auto_add_history(true).behavior(Behavior::PreferTerm).build();
+    let mut editor = DefaultEditor::with_config(config).context("cannot set up the terminal")?;
+    Ok(Box::new(move || match editor.readline("> ") {
+        Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
+        Err(ReadlineError::Eof) => Ok(None),
+        line => Ok(Some(line?)),
+    }))
+}
+
+fn piped() -> Lines {
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(io::stdin());
+    let mut lines = BufReader::new(text).lines();
+    Box::new(move || Ok(lines.next().transpose()?))
 }
 
 /// An editor abandoned in mid-line never gets to take the terminal out of raw mode.
 #[cfg(unix)]
 impl Drop for Keyboard {
     fn drop(&mut self) {
-        if let (None, Some(modes)) = (&self.editor, &self.original_modes) {
+        if let (None, Some(modes)) = (&self.lines, &self.original_modes) {
             let _ = rustix::termios::tcsetattr(io::stdin(), rustix::termios::OptionalActions::Now, modes);
         }
     }

@@ -9,6 +9,7 @@ mod examples;
 mod figures;
 mod input;
 mod keyboard;
+mod log;
 mod options;
 mod output;
 mod progress;
@@ -36,7 +37,7 @@ fn main() -> ExitCode {
     let level = std::env::var("RUFOUS_LOG").ok().and_then(|level| level.parse().ok());
     tracing_subscriber::fmt()
         .with_max_level(level.unwrap_or(tracing::Level::INFO))
-        .with_writer(|| output::Log)
+        .with_writer(|| log::Log)
         .without_time()
         .with_target(false)
         .with_level(false)

@@ -1,34 +1,26 @@
 //! The options that several commands share.
 
-use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint};
 use rufous_api::{Conversation, Device, Draft, Effort, KvFormat, Message, Model, Options, Settings, hub};
 
 use crate::{input, progress};
 
 /// A mistake on the command line that clap cannot see. It exits with status 2, as clap's do.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct WrongUsage(pub String);
-
-impl fmt::Display for WrongUsage {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for WrongUsage {}
 
 #[derive(Args)]
 #[command(next_help_heading = "Model")]
 pub struct ModelOptions {
     /// A GGUF file, a folder of safetensors, or OWNER/REPO[:QUANT] on Hugging Face
     #[arg(short, long, env = "RUFOUS_MODEL", default_value = hub::DEFAULT_MODEL, value_hint = ValueHint::AnyPath,
-          value_parser = NonEmptyStringValueParser::new())]
+          value_parser = trimmed)]
     pub model: String,
     /// The most memory for the whole process, such as 8G or 512M [default: what is available]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
@@ -46,14 +38,14 @@ pub struct ModelOptions {
     #[arg(long, value_name = "TOKENS")]
     pub context: Option<NonZeroUsize>,
     /// Where to compute
-    #[arg(long, default_value = "auto",
+    #[arg(long, default_value = "auto", ignore_case = true,
           value_parser = one_of(&[("auto", Device::Auto), ("cpu", Device::Cpu), ("gpu", Device::Gpu)]))]
     device: Device,
     /// Speculation, which never changes the answer: auto, off, or a drafter named as a model is
-    #[arg(long, value_name = "auto|off|MODEL", default_value = "auto", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "auto|off|MODEL", default_value = "auto", value_parser = parse_draft)]
     pub draft: String,
     /// How attention keys and values are stored
-    #[arg(long, value_name = "FORMAT", default_value = "f16",
+    #[arg(long, value_name = "FORMAT", default_value = "f16", ignore_case = true,
           value_parser = one_of(&[("f16", KvFormat::F16), ("int8", KvFormat::Int8), ("f32", KvFormat::F32)]))]
     kv_format: KvFormat,
     /// The most disk space for prompts that are saved to be reused, or `off` [default: 10G]
@@ -189,10 +181,19 @@ pub fn one_of<T: Copy + Send + Sync>(choices: &'static [(&'static str, T)]) -> i
     })
 }
 
+/// A variable from a `.env` file or from cmd's `set` may end in white space.
+pub fn trimmed(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("it is empty") } else { Ok(text.trim().into()) }
+}
+
+fn parse_draft(text: &str) -> Result<String, &'static str> {
+    trimmed(["auto", "off"].into_iter().find(|word| word.eq_ignore_ascii_case(text)).unwrap_or(text))
+}
+
 /// Units are powers of 1024, however they are spelled: `8G`, `8GB` and `8gib` are the same.
 fn parse_size(text: &str) -> Result<u64, &'static str> {
     const EXPECTED: &str = "expected a size such as 8G, 1.5G or 512M";
-    let text = text.to_ascii_lowercase();
+    let text = text.trim().to_ascii_lowercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let shift = match unit {
         "" | "b" => 0,
@@ -207,7 +208,7 @@ fn parse_size(text: &str) -> Result<u64, &'static str> {
 }
 
 fn parse_size_or_off(text: &str) -> Result<u64, &'static str> {
-    if matches!(text, "off" | "0") {
+    if matches!(&*text.trim().to_ascii_lowercase(), "off" | "0") {
         Ok(0)
     } else {
         parse_size(text).map_err(|_| "expected a size such as 20G, or off")

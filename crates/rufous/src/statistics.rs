@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::HumanBytes;
-use rufous_api::{Finish, Speculation, Summary};
+use rufous_api::{Finish, Speculation, Status, Summary};
 use serde_json::Value;
 
 /// The line that follows an answer.
@@ -50,34 +50,17 @@ pub fn add_to(record: &mut Value, summary: &Summary) {
     record["peak_memory"] = summary.peak_memory.into();
 }
 
-/// The running totals of a batch.
-#[derive(Default)]
-pub struct Totals {
-    answers: usize,
-    tokens: usize,
-    resources: Resources,
+/// The line that follows a batch, given the model's status before and after it.
+pub fn batch_line(prompts: usize, tokens: usize, elapsed: Duration, [before, after]: [Status; 2]) -> String {
+    let resources = Resources {
+        hits: after.expert_hits - before.expert_hits,
+        misses: after.expert_misses - before.expert_misses,
+        bytes_read: after.bytes_read - before.bytes_read,
+        peak_memory: after.peak_memory,
+    };
+    format!("{prompts} prompts | {} overall | {}", tokens_at(tokens, rate(tokens, elapsed)), resources.describe())
 }
 
-impl Totals {
-    /// Adds answers that ran side by side. Each one's expert and disk figures include the others', so the one that
-    /// ran longest speaks for them all.
-    pub fn add(&mut self, group: &[Summary]) {
-        self.answers += group.len();
-        self.tokens += group.iter().map(|summary| summary.generated_tokens).sum::<usize>();
-        let longest = group.iter().map(Resources::of).max_by_key(|used| used.hits + used.misses).unwrap_or_default();
-        self.resources.hits += longest.hits;
-        self.resources.misses += longest.misses;
-        self.resources.bytes_read += longest.bytes_read;
-        self.resources.peak_memory = self.resources.peak_memory.max(longest.peak_memory);
-    }
-
-    pub fn closing_line(&self, elapsed: Duration) -> String {
-        let generated = tokens_at(self.tokens, rate(self.tokens, elapsed));
-        format!("{} prompts | {generated} overall | {}", self.answers, self.resources.describe())
-    }
-}
-
-#[derive(Default)]
 struct Resources {
     hits: u64,
     misses: u64,

@@ -71,11 +71,10 @@ impl Access {
     }
 
     fn accepts_key(&self, headers: &HeaderMap) -> bool {
-        let given = match text(headers, "authorization").split_once(' ') {
-            Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => key.trim(),
-            _ => text(headers, "x-api-key"),
-        };
-        self.api_key.as_ref().is_none_or(|key| key.as_bytes().ct_eq(given.as_bytes()).into())
+        let bearer =
+            text(headers, "authorization").split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let given = [bearer.map_or("", |(_, key)| key.trim()), text(headers, "x-api-key")];
+        self.api_key.as_ref().is_none_or(|key| given.iter().any(|given| key.as_bytes().ct_eq(given.as_bytes()).into()))
     }
 }
 

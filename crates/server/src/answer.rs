@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::body::Body;
 use crate::sampling::Sampling;
-use crate::wire::{Api, Frames};
+use crate::wire::{Api, Frames, Input};
 use crate::{App, Failure, Stopper};
 
 /// The longest silence in a stream, so that a client does not time out while it is queued or its prompt is computed.
@@ -34,7 +34,10 @@ pub async fn handle<A: Api>(State(app): State<Arc<App>>, body: Body) -> Result<R
             let sampling: Sampling = body.parse_with_tokens()?;
             let streamed = sampling.stream == Some(true);
             let mut settings = sampling.settings(&app.service.defaults)?;
-            let (input, reply) = A::read(body, &mut settings, &app)?;
+            let (mut input, reply) = A::read(body, &mut settings, &app)?;
+            if let Input::Conversation(conversation) = input {
+                input = Input::Conversation(app.service.with_defaults(conversation));
+            }
             Ok((streamed, reply, app.service.model.generate(input.as_prompt(), &settings).map_err(Failure::from)))
         })
         .await?;

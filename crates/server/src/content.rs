@@ -45,6 +45,9 @@ enum Part {
     Refusal {
         refusal: String,
     },
+    ToolReference {
+        tool_name: String,
+    },
     #[serde(alias = "search_result")]
     Document(Document),
     #[serde(other)]
@@ -106,6 +109,7 @@ impl Content {
     fn parts(self) -> impl Iterator<Item = Option<String>> {
         self.0.into_iter().flat_map(|content| content.into_vec(|text| Part::Text { text })).map(|part| match part {
             Part::Text { text } | Part::Refusal { refusal: text } => Some(text),
+            Part::ToolReference { tool_name } => Some(format!("The tool {tool_name} is available.")),
             Part::Document(document) => document.into_text(),
             Part::Other => None,
         })

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Once;
 
-use rufous_api::{Effort, Tool, ToolChoice};
+use rufous_api::{Effort, Format, Tool, ToolChoice};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::Failure;
+use crate::{Failure, content};
 
 /// A call's arguments as JSON text, whether they came as that or as an object.
 #[derive(Default, Deserialize)]
@@ -32,6 +32,7 @@ pub struct Function {
     #[serde(default, alias = "input_schema")]
     pub parameters: Value,
     pub strict: Option<bool>,
+    input_examples: Option<Vec<Value>>,
 }
 
 impl Function {
@@ -41,8 +42,23 @@ impl Function {
 }
 
 impl From<Function> for Tool {
-    fn from(Function { name, description, parameters, strict }: Function) -> Self {
-        Self { name, description: description.unwrap_or_default(), parameters, strict: strict == Some(true) }
+    fn from(Function { name, description, parameters, strict, input_examples }: Function) -> Self {
+        let examples = input_examples.into_iter().flatten().map(|input| format!("Example: {input}"));
+        let description = content::join(description.into_iter().chain(examples).collect());
+        Self { name, description, parameters, strict: strict == Some(true) }
+    }
+}
+
+/// OpenAI's `json_schema` format.
+#[derive(Deserialize)]
+pub struct OutputSchema {
+    schema: Option<Value>,
+    strict: Option<bool>,
+}
+
+impl From<OutputSchema> for Format {
+    fn from(OutputSchema { schema, strict }: OutputSchema) -> Self {
+        schema.map_or(Self::Json, if strict == Some(true) { Self::Schema } else { Self::LooseSchema })
     }
 }
 

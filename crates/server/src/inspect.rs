@@ -10,21 +10,32 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::body::Body;
-use crate::{App, Failure, chat, messages};
+use crate::{App, Failure, chat, messages, responses};
 
 /// Anthropic's `POST /v1/messages/count_tokens`.
 pub async fn count_tokens(State(app): State<Arc<App>>, body: Body) -> Result<Json<Value>, Failure> {
     body.prepare(move |body| {
-        let conversation = app.service.with_defaults(body.parse::<messages::Request>()?.into_conversation()?);
-        let count = match app.service.model.tokenize(Prompt::Conversation(&conversation)) {
-            Ok(tokens) => tokens.len(),
-            // Whether a prompt fits is the very thing that the client wants to know.
-            Err(Error::PromptTooLong { prompt, .. }) => prompt,
-            Err(error) => return Err(error.into()),
-        };
-        Ok(Json(json!({ "input_tokens": count })))
+        let conversation = body.parse::<messages::Request>()?.into_conversation()?;
+        Ok(Json(json!({ "input_tokens": count(conversation, &app)? })))
     })
     .await
+}
+
+/// OpenAI's `POST /v1/responses/input_tokens`.
+pub async fn input_tokens(State(app): State<Arc<App>>, body: Body) -> Result<Json<Value>, Failure> {
+    body.prepare(move |body| {
+        let (conversation, _) = body.parse::<responses::Request>()?.into_conversation()?;
+        Ok(Json(json!({ "object": "response.input_tokens", "input_tokens": count(conversation, &app)? })))
+    })
+    .await
+}
+
+fn count(conversation: Conversation, app: &App) -> Result<usize, Error> {
+    match app.service.model.tokenize(Prompt::Conversation(&app.service.with_defaults(conversation))) {
+        // Whether a prompt fits is the very thing that the client wants to know.
+        Err(Error::PromptTooLong { prompt, .. }) => Ok(prompt),
+        tokens => Ok(tokens?.len()),
+    }
 }
 
 #[derive(Deserialize)]

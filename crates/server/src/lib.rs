@@ -154,7 +154,8 @@ impl Server {
             // Without this, each token would wait for the client to acknowledge the last.
             let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|socket| _ = socket.set_nodelay(true));
             let signal = stopper.clone();
-            let serving = axum::serve(listener, router).with_graceful_shutdown(async move { signal.stopped().await });
+            let serving = axum::serve(listener, router.into_make_service())
+                .with_graceful_shutdown(async move { signal.stopped().await });
             let out_of_time = async {
                 stopper.stopped().await;
                 tokio::time::sleep(SHUTDOWN_GRACE).await;
@@ -172,6 +173,7 @@ fn routes() -> Router<Arc<App>> {
         .route("/v1/chat/completions", post(answer::handle::<chat::Chat>))
         .route("/v1/completions", post(answer::handle::<completions::Completions>))
         .route("/v1/responses", post(answer::handle::<responses::Responses>))
+        .route("/v1/responses/input_tokens", post(inspect::input_tokens))
         .route("/v1/messages", post(answer::handle::<messages::Messages>))
         .route("/v1/messages/count_tokens", post(inspect::count_tokens))
         .route("/v1/models", get(models::list))

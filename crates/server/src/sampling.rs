@@ -9,6 +9,7 @@ use crate::Failure;
 use crate::content::StringOr;
 
 const MAX_STOPS: usize = 64;
+const MAX_STOP_BYTES: usize = 4096;
 
 /// Here as in every request, other fields are ignored, and `null` is the same as leaving one out. Synonyms are fields
 /// of their own, since serde would refuse a client that sends two aliases.
@@ -51,8 +52,14 @@ impl Sampling {
     pub fn settings(self, defaults: &Settings) -> Result<Settings, Failure> {
         self.check_supported()?;
         let stop = self.stop.or(self.stop_sequences).map(|stop| stop.into_vec(|only| only));
-        if stop.as_ref().is_some_and(|stop| stop.len() > MAX_STOPS) {
-            return Err(Failure::bad_field("stop", format!("at most {MAX_STOPS} strings are supported")));
+        if stop
+            .as_ref()
+            .is_some_and(|stop| stop.len() > MAX_STOPS || stop.iter().any(|stop| stop.len() > MAX_STOP_BYTES))
+        {
+            return Err(Failure::bad_field(
+                "stop",
+                format!("at most {MAX_STOPS} strings of {MAX_STOP_BYTES} bytes are supported"),
+            ));
         }
         Ok(Settings {
             max_tokens: self

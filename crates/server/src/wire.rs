@@ -35,15 +35,14 @@ pub trait Api: Sized + Send + 'static {
         frames.data(failure.for_openai());
     }
 
-    fn gather(&mut self, event: Event) {
-        self.stream(event, &mut Frames::default());
-    }
+    fn gather(&mut self, event: Event);
 
     /// Everything gathered, as one response.
     fn whole(self) -> Response;
 }
 
 /// What the model is to continue.
+#[allow(clippy::large_enum_variant)]
 pub enum Input {
     Conversation(Conversation),
     Tokens(Vec<u32>),

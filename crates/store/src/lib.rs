@@ -4,12 +4,12 @@ mod cache;
 mod disk_speed;
 mod error;
 mod file;
+mod home;
 mod ledger;
 mod loader;
 mod mirror;
 mod part;
 mod region;
-mod replace;
 pub mod system;
 
 use std::sync::Arc;
@@ -18,11 +18,11 @@ pub use cache::{Expert, ExpertSizes, ExpertState, Heat, Statistics, Tier};
 pub use disk_speed::disk_speed;
 pub use error::Error;
 pub use file::{ModelFile, Source, reads_directly};
+pub use home::{path_in_home, replace_file};
 pub use loader::Loader;
 pub use mirror::mirror;
 pub use part::{Part, read_floats};
 pub use region::Region;
-pub use replace::replace_file;
 
 /// One pool of memory: regions that the caller sizes, and experts in whatever is left.
 pub struct Store {

@@ -1,7 +1,7 @@
 import { apiKey, isKeyRefused } from "./key";
 
 /** The server answered, but with an error. */
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor(
     message: string,
     readonly status: number,

@@ -1,6 +1,6 @@
 //! The grammar of a call's arguments. llguidance does JSON; notations with bare strings are built here.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
@@ -94,7 +94,8 @@ impl<'a> Builder<'a, '_> {
         let mut members = Vec::new();
         for Member { key, schema, count } in members_of(object) {
             self.lark.check_size()?;
-            members.push(format!("({open} {key} {close} {}){count}", self.tagged_value(schema, value.close)?));
+            let member = format!("{open} {key} {close} {}", self.tagged_value(schema, value.close)?);
+            members.push(self.lark.rule(&member) + count);
         }
         Ok(members.join(" ") + " \"\"")
     }
@@ -204,8 +205,9 @@ fn members_of(object: &Value) -> Vec<Member<'_>> {
     let required: Vec<&str> = object["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
     let undeclared = required.iter().filter(|key| declared.get(key).is_none()).map(|key| (*key, others));
     let named = declared.as_object().into_iter().flatten().map(|(key, schema)| (&**key, schema)).chain(undeclared);
+    let needed: HashSet<_> = required.iter().copied().collect();
     let member =
-        |(key, schema)| Member { key: literal(key), schema, count: if required.contains(&key) { "" } else { "?" } };
+        |(key, schema)| Member { key: literal(key), schema, count: if needed.contains(key) { "" } else { "?" } };
     let mut members: Vec<Member> = named.filter(|(_, schema)| **schema != false).map(member).collect();
     if members.is_empty() && *others != false {
         members.push(Member { key: ANY_KEY.into(), schema: others, count: "*" });

@@ -6,7 +6,9 @@ mod schemas;
 mod turn;
 mod vocabulary;
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::thread;
 
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{InferenceCapabilities, SimpleVob, TokEnv};
@@ -29,6 +31,8 @@ const MOST_BYTES: u64 = 128 << 20;
 const BYTES_PER_VALUE: u64 = 8 << 10;
 /// Bounds the memory of one grammar, which has a row of transitions for each state.
 const LEXER_STATES: usize = 50_000;
+/// llguidance recurses along a chain of references and a list of properties, so its stack grows with that estimate.
+const STACK_PER_BYTE: usize = 4;
 
 /// The state of one answer within its grammar.
 pub struct Grammar {
@@ -61,7 +65,10 @@ pub fn is_needed(conversation: &Conversation) -> bool {
 
 /// About how much memory the grammar of this conversation takes.
 pub fn bytes(conversation: &Conversation) -> u64 {
-    let format = if let Format::Schema(schema) = &conversation.format { Some(schema) } else { None };
+    let format = match &conversation.format {
+        Format::Schema(schema) | Format::LooseSchema(schema) => Some(schema),
+        Format::Text | Format::Json => None,
+    };
     let schemas = conversation.callable_tools().map(|tool| &tool.parameters).chain(format);
     MOST_BYTES.min(LEAST_BYTES + BYTES_PER_VALUE * schemas.flat_map(values_in).count() as u64)
 }
@@ -90,7 +97,19 @@ impl Tables {
         Ok(Self { tokenizer, factory })
     }
 
+    /// On a thread of its own, since no caller's stack would do.
     pub fn compile(&self, conversation: &Conversation, syntax: Syntax, start: Start) -> Result<Grammar, Error> {
+        thread::scope(|scope| {
+            let compile = || self.compile_here(conversation, syntax, start);
+            let stack = STACK_PER_BYTE * bytes(conversation) as usize;
+            let compiler = thread::Builder::new().stack_size(stack).spawn_scoped(scope, compile);
+            let compiler =
+                compiler.map_err(|error| Error::UnsupportedSchema(format!("cannot start a thread: {error}")))?;
+            compiler.join().unwrap_or_else(|panic| resume_unwind(panic))
+        })
+    }
+
+    fn compile_here(&self, conversation: &Conversation, syntax: Syntax, start: Start) -> Result<Grammar, Error> {
         let rigour = |tool: &Tool| if tool.strict { Rigour::Strict } else { Rigour::Lenient };
         let mut tools: Vec<_> = conversation.callable_tools().map(|tool| (tool, rigour(tool))).collect();
         let whole =

@@ -1,6 +1,6 @@
 //! The grammar of a whole turn.
 
-use serde_json::json;
+use serde_json::Value;
 
 use super::arguments;
 use super::lark::{Lark, any_of, literal};
@@ -41,12 +41,14 @@ pub fn write(
 }
 
 fn write_format(lark: &mut Lark, format: &Format) -> String {
-    let schema = match format {
+    let (schema, rigour) = match format {
         Format::Text => return "/(?s:.)*/".into(),
-        Format::Json => json!({ "type": "object" }),
-        Format::Schema(schema) => schemas::relaxed(schema, Rigour::Strict),
+        Format::Json => (&Value::Null, Rigour::Object),
+        Format::Schema(schema) => (schema, Rigour::Strict),
+        Format::LooseSchema(schema) => (schema, Rigour::Lenient),
     };
-    format!("{} {}", lark.leading_space(), lark.json(&schemas::standalone(&schema, &schema, Rigour::Strict)))
+    let schema = schemas::relaxed(schema, rigour);
+    format!("{} {}", lark.leading_space(), lark.json(&schemas::standalone(&schema, &schema, rigour)))
 }
 
 /// What precedes the name or the object of a turn's first call.

@@ -18,6 +18,9 @@ use scanner::Scanner;
 /// More bytes than the header of a message on a channel has.
 const LONGEST_HEADER: usize = 400;
 
+/// A step that has held back more than this is tried again only once that has grown by an eighth, which keeps reading linear.
+const LONG_HOLD: usize = 1024;
+
 /// A piece of an answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Part {
@@ -72,6 +75,8 @@ pub struct Parser {
     call_ends_reasoning: bool,
     has_called: bool,
     has_arguments: bool,
+    /// How much text has to be waiting before it is read.
+    retry_at: usize,
     parts: Vec<Part>,
 }
 
@@ -85,22 +90,36 @@ impl Parser {
         };
         let call_ends_reasoning = rules.syntax.calls.begin_with_token(&tokenizer);
         let scanner = Scanner::new(tokenizer);
-        Self { rules, scanner, state, call_ends_reasoning, has_called: false, has_arguments: false, parts: Vec::new() }
+        Self {
+            rules,
+            scanner,
+            state,
+            call_ends_reasoning,
+            has_called: false,
+            has_arguments: false,
+            retry_at: 0,
+            parts: Vec::new(),
+        }
     }
 
     /// Takes more text, which is the spelling of `control` if that is given.
     pub fn push(&mut self, text: &str, control: Option<u32>) -> Vec<Part> {
         self.scanner.push(text, control);
-        self.run()
+        if self.scanner.rest().len() >= self.retry_at {
+            self.run();
+        }
+        std::mem::take(&mut self.parts)
     }
 
     /// Releases what was held back. A call that was `cut_short` stays unfinished, so that nobody runs half of it.
     pub fn finish(&mut self, cut_short: bool) -> Vec<Part> {
+        self.run();
         let is_opening =
             self.rules.syntax.calls.triggers().any(|tag| self.scanner.rest().trim_start().starts_with(tag));
         let in_call = matches!(self.state, State::Call(_) | State::Between) || is_opening && self.reads_calls();
         self.scanner.ended = !(cut_short && in_call);
-        self.run()
+        self.run();
+        std::mem::take(&mut self.parts)
     }
 
     pub fn is_reasoning(&self) -> bool {
@@ -115,14 +134,15 @@ impl Parser {
         !self.rules.tools.is_empty()
     }
 
-    fn run(&mut self) -> Vec<Part> {
+    fn run(&mut self) {
         let mut settled = 0;
         while self.step().is_some() {
             settled = self.scanner.cursor;
         }
         self.scanner.cursor = settled;
         self.scanner.commit();
-        std::mem::take(&mut self.parts)
+        let held = self.scanner.rest().len();
+        self.retry_at = if held > LONG_HOLD { held + held / 8 } else { 0 };
     }
 
     /// A step changes nothing but the cursor until it has all the text that it needs.

@@ -13,6 +13,7 @@ const MAX_ELIFS: usize = 250;
 
 /// Unifies line endings, as Jinja does, and disarms transformers' own blocks, which only mark text for training.
 pub fn prepare(source: &str, syntax: &SyntaxConfig) -> Result<String, Error> {
+    let source = source.trim_start_matches('\u{feff}');
     if source.trim().is_empty() {
         return Err(failure("it is empty"));
     }

@@ -81,18 +81,25 @@ impl Tokenizer {
         self.encode_escaped(&self.escape(text))
     }
 
-    /// Roughly how many tokens a long text has, if that is certainly over `limit`. This takes little memory, so a
-    /// hopeless prompt can be refused before it is encoded whole.
-    pub fn count_if_over(&self, text: &str, limit: usize) -> Result<Option<usize>, Error> {
+    /// Roughly how many tokens long `texts` have, if that is certainly over `limit`. This takes little time and memory,
+    /// so a hopeless prompt can be refused before it is encoded whole.
+    pub fn count_if_over(&self, texts: &[&str], limit: usize) -> Result<Option<usize>, Error> {
         /// More than a cut through a word or a control token can add.
         const TOKENS_PER_CUT: usize = 64;
-        let cuts = text.len() / pieces::PIECE_BYTES;
-        if cuts == 0 || text.len() <= limit {
+        /// Text that fits is about this long, so no more is saved by counting first.
+        const BYTES_PER_TOKEN: usize = 4;
+        let bytes: usize = texts.iter().map(|text| text.len()).sum();
+        if bytes < pieces::PIECE_BYTES || bytes / BYTES_PER_TOKEN <= limit {
             return Ok(None);
         }
-        let count =
-            pieces::anywhere(text).map(|piece| Ok(self.encode_whole(piece)?.len())).sum::<Result<_, Error>>()?;
-        Ok((count > limit + cuts * TOKENS_PER_CUT).then_some(count))
+        let (mut count, mut read) = (0, 0);
+        for piece in texts.iter().flat_map(|text| pieces::anywhere(text)) {
+            (count, read) = (count + self.encode_whole(piece)?.len(), read + piece.len());
+            if count > limit + read.div_ceil(pieces::PIECE_BYTES) * TOKENS_PER_CUT {
+                return Ok(Some((count as u64 * bytes as u64 / read as u64) as usize));
+            }
+        }
+        Ok(None)
     }
 
     /// Hides the control tokens in `text` from [`Self::encode_escaped`].

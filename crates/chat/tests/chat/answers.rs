@@ -97,6 +97,14 @@ fn arguments_are_sent_as_they_are_written_and_a_cut_call_is_not_completed() {
 }
 
 #[test]
+fn long_arguments_that_are_held_back_arrive_whole() {
+    let code = "a".repeat(50_000);
+    let message =
+        answer(&QWEN3, &format!(r#"<tool_call>{{"arguments": {{"code": "{code}"}}, "name": "edit"}}</tool_call>"#));
+    assert_eq!(calls_of(&message), json!([["edit", { "code": code }]]));
+}
+
+#[test]
 fn slips_with_one_meaning_are_mended() {
     let cases = [
         (r#"{"arguments": {"code": "a"}, "name": "edit"}"#, json!({ "code": "a" })),

@@ -180,3 +180,24 @@ fn unions_and_recursion_are_enforced() {
     };
     assert!(accepts(&GLM, &strict(schema.clone()), &nested("b")) && !accepts(&GLM, &strict(schema), &nested("c")));
 }
+
+#[test]
+fn only_a_loose_schema_may_have_keywords_that_cannot_be_enforced() {
+    let set = json!({ "type": "array", "items": { "type": "integer" }, "uniqueItems": true });
+    let (family, loose) = (&PHI, Conversation { format: Format::LooseSchema(set.clone()), ..formatted(Value::Null) });
+    assert!(matches!(compile(family, &formatted(set)), Err(Error::UnsupportedSchema(_))));
+    assert!(accepts(family, &loose, &["[1,1]"]) && !accepts(family, &loose, &["[true]"]));
+}
+
+#[test]
+fn long_chains_of_references_and_properties_do_not_overflow_the_stack() {
+    let link = |number: usize| (format!("d{number}"), json!({ "$ref": format!("#/$defs/d{}", number + 1) }));
+    let chain = (0..8000).map(link).chain([("d8000".into(), json!({ "const": 7 }))]);
+    let chain = json!({ "$ref": "#/$defs/d0", "$defs": Value::Object(chain.collect()) });
+    assert!(accepts(&PHI, &formatted(chain), &["7"]));
+
+    let properties = (0..5000).map(|number| (format!("p{number}"), json!(true)));
+    let record =
+        json!({ "type": "object", "properties": Value::Object(properties.collect()), "additionalProperties": false });
+    assert!(!accepts(&PHI, &formatted(record), &["7"]));
+}

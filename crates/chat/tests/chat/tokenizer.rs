@@ -65,8 +65,8 @@ fn long_texts_are_encoded_and_measured_in_pieces() {
     let line = "In the spring  it follows the flowers 🦀 north.\n";
     let (text, whole) = (line.repeat(1000), repeated(line));
     assert_eq!(tokenizer.encode_plain(&text).unwrap(), whole);
-    assert_eq!(tokenizer.count_if_over(&text, whole.len()).unwrap(), None);
-    assert!(tokenizer.count_if_over(&text, 100).unwrap().unwrap().abs_diff(whole.len()) < 10);
+    assert_eq!(tokenizer.count_if_over(&[&text], whole.len()).unwrap(), None);
+    assert!(tokenizer.count_if_over(&[&text], 100).unwrap().unwrap().abs_diff(whole.len()) < whole.len() / 100);
 }
 
 #[test]

@@ -46,21 +46,22 @@ pub(super) fn check_tensor_count(first: &Header, found: usize) -> Result<(), Err
 
 /// The name without its extension and shard numbers.
 pub(crate) fn model_name(name: &str) -> &str {
-    parse(name).map_or_else(|| name.rsplit_once('.').map_or(name, |(stem, _)| stem), |(model, _)| model)
+    parse(name).map_or_else(|| name.rsplit_once('.').map_or(name, |(stem, _)| stem), |(model, ..)| model)
 }
 
 /// The names of all shards, given any one. A name without shard numbers is a whole model.
 pub(crate) fn shard_names(name: &str) -> Vec<String> {
     match parse(name) {
-        Some((model, count)) => (1..=count).map(|number| format!("{model}-{number:05}-of-{count:05}.gguf")).collect(),
+        Some((model, count, ending)) => (1..=count).map(|number| format!("{model}-{number:05}-of-{ending}")).collect(),
         None => vec![name.to_owned()],
     }
 }
 
-fn parse(name: &str) -> Option<(&str, u16)> {
+/// The model's name, its number of shards, and what follows `-of-`.
+fn parse(name: &str) -> Option<(&str, u16, &str)> {
     let five_digits = |text: &str| text.parse::<u16>().ok().filter(|number| format!("{number:05}") == text);
-    let (rest, count) = name.strip_suffix(".gguf")?.rsplit_once("-of-")?;
+    let (rest, ending) = name.rsplit_once("-of-")?;
     let (model, number) = rest.rsplit_once('-')?;
-    let count = five_digits(count)?;
-    (1..=count).contains(&five_digits(number)?).then_some((model, count))
+    let count = five_digits(ending.to_ascii_lowercase().strip_suffix(".gguf")?)?;
+    (1..=count).contains(&five_digits(number)?).then_some((model, count, ending))
 }

@@ -1,4 +1,4 @@
-use crate::Error;
+use crate::{Error, file};
 
 /// `OWNER/REPO[:QUANT]`.
 pub(super) struct ModelName<'a> {
@@ -13,7 +13,7 @@ impl<'a> ModelName<'a> {
     /// Text that cannot name a repository was meant as a path, so that is what the error says.
     pub fn parse(text: &'a str) -> Result<Self, Error> {
         let (repository, quantisation) = text.split_once(':').map_or((text, None), |(name, tag)| (name, Some(tag)));
-        let names_a_file = text.ends_with(".gguf") || text.ends_with(".safetensors");
+        let names_a_file = ["gguf", "safetensors"].iter().any(|kind| file::has_extension(text.as_ref(), kind));
         match repository.split_once('/') {
             Some((owner, name)) if is_valid(owner) && is_valid(name) && (quantisation.is_some() || !names_a_file) => {
                 Ok(Self { text, owner, repository, quantisation })

@@ -49,7 +49,8 @@ impl Models {
 
     /// The shortest name wins, which tells `Q4_K_M` from `UD-Q4_K_M`. A tie is too ambiguous to guess.
     fn named(&self, wanted: &str) -> Option<&str> {
-        let wanted = wanted.strip_suffix(".gguf").map_or(wanted, |_| split::model_name(wanted));
+        let wanted =
+            if crate::file::has_extension(wanted.as_ref(), "gguf") { split::model_name(wanted) } else { wanted };
         let length = |model: &str| split::model_name(model).len();
         let mut matches: Vec<_> = self.0.iter().filter(|model| has_word(split::model_name(model), wanted)).collect();
         matches.sort_by_key(|model| length(model));

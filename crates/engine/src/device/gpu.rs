@@ -1,7 +1,6 @@
 //! Starting on a GPU, and deciding whether to.
 
 use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -70,7 +69,7 @@ fn start_if_proven(
     decoder: &Arc<Decoder>,
     options: &Options,
 ) -> Result<Option<Started>, Error> {
-    if verdict.is(&title(device)) {
+    if verdict.is(&device.title()) {
         return start_on(device, decoder, options).map(Some);
     }
     check_fit(device, decoder, options)?;
@@ -99,10 +98,8 @@ pub(super) fn contest(decoder: &Arc<Decoder>, options: &Options) -> Result<Optio
     Ok(Some(challenge(&device, &verdict, &try_cpu(decoder, options)?, decoder, options)?.0))
 }
 
-/// Names the driver too, since another one has to prove itself again.
-pub(super) fn title(device: &Device) -> String {
-    format!("{} ({})", device.name(), device.driver())
-}
+// Wider batches take other kernels, so guesses would change the answer.
+const _: () = assert!(crate::draft::MOST_ROWS <= rufous_gpu::MOST_NARROW_ROWS);
 
 /// The back end is dropped before the GPU starts, so that each has the whole budget.
 fn try_cpu(decoder: &Arc<Decoder>, options: &Options) -> Result<Trial, Error> {
@@ -119,7 +116,7 @@ fn challenge(
 ) -> Result<(Contest, Started), Error> {
     let (plan, mut backend) = start_on(device, decoder, options)?;
     let on_gpu = Trial::run(decoder, &mut *backend, Some(on_cpu))?;
-    let (gpu, agrees, speed) = (title(device), on_gpu.agrees_with(on_cpu), on_cpu.time.div_duration_f64(on_gpu.time));
+    let (gpu, agrees, speed) = (device.title(), on_gpu.agrees_with(on_cpu), on_cpu.time.div_duration_f64(on_gpu.time));
     let wins = agrees && speed > 1.0 && !device.is_software();
     verdict.remember(if wins { &gpu } else { CPU });
     Ok((Contest { gpu, agrees, speed, wins }, (plan, backend)))
@@ -130,13 +127,11 @@ struct Verdict(Option<PathBuf>);
 
 impl Verdict {
     fn new(hardware: &str, decoder: &Decoder, options: &Options) -> Self {
-        let mut hasher = DefaultHasher::new();
-        (env!("CARGO_PKG_VERSION"), hardware, options.ram, options.vram, options.threads).hash(&mut hasher);
-        (options.context, options.kv_format as u8).hash(&mut hasher);
-        for part in decoder.matrices.iter().chain(decoder.experts.iter().flat_map(|bank| &bank[0])) {
-            (part.shape.format, part.shape.rows, part.shape.columns).hash(&mut hasher);
-        }
-        Self(options.home.as_ref().map(|home| home.join("device").join(format!("{:016x}", hasher.finish()))))
+        let Options { ram, vram, threads, context, kv_format, .. } = *options;
+        let parts = decoder.matrices.iter().chain(decoder.experts.iter().flat_map(|bank| &bank[0]));
+        let shapes: Vec<_> = parts.map(|part| (part.shape.format, part.shape.rows, part.shape.columns)).collect();
+        let key = (env!("CARGO_PKG_VERSION"), hardware, ram, vram, threads, context, kv_format as u8, shapes);
+        Self(options.home.as_ref().map(|home| rufous_store::path_in_home(home, "device", key)))
     }
 
     fn is(&self, winner: &str) -> bool {
@@ -164,7 +159,7 @@ mod tests {
         let (decoder, home) = (Arc::new(Decoder::open(&checkpoint.unwrap()).unwrap()), tempfile::tempdir().unwrap());
         let options = Options { home: Some(home.path().into()), threads: Some(1), ..Options::default() };
         let (device, verdict) = (Device::open().unwrap(), Verdict::new("some hardware", &decoder, &options));
-        let gpu = title(&device);
+        let gpu = device.title();
 
         let started = start_if_proven(&device, &verdict, &decoder, &options).unwrap();
         assert!(verdict.is(if started.is_some() { &gpu } else { CPU }));

@@ -6,7 +6,7 @@ use rufous_gpu::limits::Limits;
 use rufous_gpu::{Device, Footprint, Gpu, Placement, check_support};
 use rufous_model::{Backend, Decoder};
 
-use super::gpu::{budget, load, title};
+use super::gpu::{budget, load};
 use super::trial::step;
 use super::{GpuFit, GpuForecast, GpuLimits, KernelTime};
 use crate::plan::Room;
@@ -49,7 +49,7 @@ pub(super) fn limits(options: &Options) -> Result<GpuLimits, Error> {
     let (device, memory) = (Device::open()?, options.budget().min(options.vram.unwrap_or(u64::MAX)));
     let limits = Limits::measure(&device, options.settings()?.kernels()?, COPIED_BYTES.min(memory / 8) as usize)?;
     Ok(GpuLimits {
-        name: title(&device),
+        name: device.title(),
         memory_bytes_per_second: limits.bandwidth,
         upload_bytes_per_second: limits.upload,
         dispatch_seconds: limits.dispatch.as_secs_f64(),

@@ -32,9 +32,13 @@ pub(super) fn step(
 ) -> Result<(), rufous_model::Error> {
     let (mut batch, state) = (Batch::default(), backend.state_pages());
     let pages = Vec::from_iter(0..(state + (start + tokens.len()).div_ceil(PAGE_TOKENS)) as u32);
-    batch.push(tokens, start, &pages[..state], &pages[state..], 1);
-    backend.reserve(Demand { rows: tokens.len(), pages: pages.len() })?;
-    _ = decoder.forward(backend, &batch, |_| ControlFlow::Continue(()))?;
+    let most = backend.row_capacity(pages.len());
+    for (tokens, start) in tokens.chunks(most).zip((start..).step_by(most)) {
+        batch.clear();
+        batch.push(tokens, start, &pages[..state], &pages[state..], 1);
+        backend.reserve(Demand { rows: tokens.len(), pages: pages.len() })?;
+        _ = decoder.forward(backend, &batch, |_| ControlFlow::Continue(()))?;
+    }
     decoder.read_logits(backend, 1, |_, logits| read(logits))
 }
 

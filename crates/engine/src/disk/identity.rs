@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::hash::{Hash, Hasher};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rufous_checkpoint::{Checkpoint, Stamp};
 use rufous_kernels::InstructionSet;
@@ -11,7 +11,7 @@ use rufous_model::Decoder;
 
 use super::record::MAGIC;
 use crate::key::Key;
-use crate::{Draft, Options, Plan};
+use crate::{Options, Plan};
 
 /// Blocks sampled from the weights, shared between their files.
 const SAMPLES: usize = 16;
@@ -26,12 +26,15 @@ pub(super) struct Identity {
 }
 
 impl Identity {
-    pub fn of(checkpoint: &Checkpoint, decoder: &Decoder, options: &Options, plan: &Plan) -> io::Result<Self> {
-        let drafter = match &options.draft {
-            Draft::Model(path) => Checkpoint::open(path).map_err(io::Error::other)?.files,
-            Draft::Auto | Draft::Off => Vec::new(),
-        };
-        let paths = checkpoint.files.iter().chain(&drafter).map(fs::canonicalize).collect::<io::Result<Vec<_>>>()?;
+    pub fn of(
+        checkpoint: &Checkpoint,
+        drafter_files: &[PathBuf],
+        decoder: &Decoder,
+        options: &Options,
+        plan: &Plan,
+    ) -> io::Result<Self> {
+        let paths =
+            checkpoint.files.iter().chain(drafter_files).map(fs::canonicalize).collect::<io::Result<Vec<_>>>()?;
         let choice = (
             (MAGIC, env!("RUFOUS_CODE")),
             &paths,

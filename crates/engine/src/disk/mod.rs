@@ -5,7 +5,6 @@
 mod identity;
 mod quota;
 mod record;
-mod uncached;
 mod writer;
 
 use std::fs::{self, File};
@@ -20,7 +19,7 @@ use record::Record;
 use rufous_checkpoint::Checkpoint;
 use rufous_model::Decoder;
 use rufous_store::Region;
-pub(crate) use uncached::is_in_memory;
+use rufous_store::system::uncached;
 use writer::Writer;
 
 use crate::engine::spawn;
@@ -69,6 +68,7 @@ impl Disk {
     /// Returns `None` if nothing is to be kept. No file is created until there is something to save.
     pub fn open(
         checkpoint: &Checkpoint,
+        drafter_files: &[PathBuf],
         decoder: &Decoder,
         options: &Options,
         plan: &Plan,
@@ -77,14 +77,16 @@ impl Disk {
     ) -> Result<Option<Self>, Error> {
         let Some(home) = &options.home else { return Ok(None) };
         // Files on a tmpfs are memory that the budget does not count.
-        let size = options.prefix_cache.unwrap_or_else(|| if is_in_memory(home) { 0 } else { DEFAULT_SIZE });
+        let size = options.prefix_cache.unwrap_or_else(|| if uncached::is_in_memory(home) { 0 } else { DEFAULT_SIZE });
         if size == 0 {
             return Ok(None);
         }
         let warn = |error: &io::Error| {
             tracing::warn!("cannot identify the model or program: {error}; no prompt will be saved")
         };
-        let Ok(identity) = Identity::of(checkpoint, decoder, options, plan).inspect_err(warn) else { return Ok(None) };
+        let Ok(identity) = Identity::of(checkpoint, drafter_files, decoder, options, plan).inspect_err(warn) else {
+            return Ok(None);
+        };
         let all = home.join("prefixes");
         let folder = all.join(identity.folder_name());
         let ((to_write, pieces), (done, written)) = (flume::bounded(1), flume::bounded(1));

@@ -39,6 +39,8 @@ pub(super) struct Quota {
     /// What the latest survey left, and what has been admitted since.
     surveyed: u64,
     added: u64,
+    /// A survey found no room for a file of this time, so none would for an older one.
+    full_at: Option<SystemTime>,
     status: SharedStatus,
 }
 
@@ -52,7 +54,7 @@ fn folders_in(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
 
 impl Quota {
     pub fn new(folder: PathBuf, size: u64, status: SharedStatus) -> Self {
-        Self { folder, size, surveyed: 0, added: 0, status }
+        Self { folder, size, surveyed: 0, added: 0, full_at: None, status }
     }
 
     /// Deletes the models' folders whose names are stale, and whatever is over the size.
@@ -67,8 +69,10 @@ impl Quota {
     /// Makes room for a file, if it can be made from files that were last used before it.
     pub fn admit(&mut self, bytes: u64, used: SystemTime) -> bool {
         let bytes = bytes.max(LEAST_FILE_BYTES);
-        if bytes <= self.limit() && (self.total() + bytes > self.limit() || self.added > self.size / SLACK) {
+        let is_due = self.total() + bytes > self.limit() || self.added > self.size / SLACK;
+        if is_due && bytes <= self.limit() && self.full_at.is_none_or(|time| used > time) {
             self.survey(bytes, used);
+            self.full_at = (self.total() + bytes > self.limit()).then_some(used);
         }
         let fits = self.total() + bytes <= self.limit();
         if fits {

@@ -4,11 +4,12 @@ use std::fs::DirBuilder;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use rufous_store::system::uncached;
 use tempfile::NamedTempFile;
 
 use super::quota::Quota;
 use super::record::Record;
-use super::{Identity, Piece, path, uncached};
+use super::{Identity, Piece, path};
 
 pub(super) struct Writer {
     folder: PathBuf,

@@ -67,7 +67,7 @@ impl Forecast {
             context,
             dense_bytes: footprint.dense as u64,
             expert_bytes: footprint.experts.all as u64,
-            context_bytes: ((footprint.state_pages + context.div_ceil(PAGE_TOKENS)) * footprint.page) as u64,
+            context_bytes: (footprint.pages(context) * footprint.page) as u64,
             state_bytes: (footprint.state_pages * footprint.page) as u64,
             kv_bytes_per_token: (footprint.page / PAGE_TOKENS) as u64,
             cache_bytes: cache(context.min(speed::SHORT_CONVERSATION)),

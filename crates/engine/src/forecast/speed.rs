@@ -78,7 +78,7 @@ impl Work {
         let routed = decoder.layers.iter().filter_map(Layer::experts);
         let routed = routed.flat_map(|block| decoder.experts[block.bank][..block.router.per_token].as_flattened());
         let routed_bytes = routed.map(|part| part.shape.bytes() as u64).sum();
-        let rows = footprint.row_capacity(decoder, pool, footprint.state_pages + prompt_tokens.div_ceil(PAGE_TOKENS));
+        let rows = footprint.row_capacity(decoder, pool, footprint.pages(prompt_tokens));
         let (all, spare) = (footprint.experts.all, pool.saturating_sub(footprint.least_budget(prompt_tokens)));
         // A batch reads each expert that it needs once. When they do not all fit, its rows take most of the cache's room.
         let uncached = if footprint.experts.least + spare >= all { 0 } else { all - spare / 4 };

@@ -100,7 +100,7 @@ impl Scheduler {
         let (pages, hidden, backend) = (self.pool.extent(), self.decoder.hidden(), &mut self.pool.backend);
         for batch in states.chunks_mut(backend.row_capacity(pages) * hidden) {
             backend.reserve(Demand { rows: batch.len() / hidden, pages })?;
-            backend.feed_forward_alone(&self.decoder.layers[layer].feed_forward, batch)?;
+            backend.feed_forward_alone(layer, &self.decoder.layers[layer].feed_forward, batch)?;
         }
         self.report();
         Ok(())

@@ -4,14 +4,15 @@ use std::time::{Duration, Instant};
 
 use rufous_model::{Backend, Decoder, Profile};
 
-use crate::activity::SharedActivity;
+use crate::Activity;
 use crate::sequence::Sequence;
+use crate::shared::Shared;
 
 /// A survey visits every expert, so a busy engine makes few.
 const SURVEY_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(crate) struct Observer {
-    pub activity: SharedActivity,
+    pub activity: Shared<Activity>,
     surveyed: Instant,
 }
 
@@ -36,7 +37,8 @@ impl Mark {
 
 impl Observer {
     pub(super) fn new(decoder: &Decoder, backend: &dyn Backend) -> Self {
-        let activity = SharedActivity::new(decoder.experts.iter().map(|layer| layer.len()).collect());
+        let layer_sizes = decoder.experts.iter().map(|layer| layer.len()).collect();
+        let activity = Shared::new(Activity { layer_sizes, ..Activity::default() });
         backend.survey(&mut activity.lock().survey);
         Self { activity, surveyed: Instant::now() }
     }

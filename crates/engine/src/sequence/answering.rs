@@ -83,7 +83,7 @@ impl Sequence {
     }
 
     fn sample(&mut self, logits: &mut [f32], sampler: &mut Sampler) -> Result<u32, String> {
-        let mask = self.request.constraint.as_mut().map_or(Ok(None), |constraint| constraint.mask())?;
+        let mask = self.request.constraint.as_mut().map(|constraint| constraint.mask()).transpose()?;
         mask.inspect(|mask| constraint::apply(mask, logits));
         let id = sampler.sample(logits, &self.request.sampling, &self.tokens, self.prompt_len);
         if mask.is_some() && logits[id as usize] == f32::NEG_INFINITY {

@@ -1,11 +1,10 @@
 //! What blocks are built with, and the way of dense weights to the device.
 
 use rufous_kernels::{KvFormat, RUN};
-use rufous_model::{Decoder, Error, RopeId};
+use rufous_model::{Decoder, Error, Rope, RopeId};
 use rufous_store::{Part, Store};
 use wgpu::Buffer;
 
-use crate::batch::table_width;
 use crate::kernel::{Library, Source, shader};
 use crate::recorder::Recorder;
 use crate::staging::{Piece, Staging};
@@ -46,7 +45,7 @@ impl<'a> Builder<'a> {
     pub fn head_source(&self, id: RopeId) -> Source {
         let rope = &self.decoder.ropes[id.0];
         (Source::default().with(shader!("norm")).with(shader!("rope")))
-            .size("ROPE_START", table_width(&self.decoder.ropes[..id.0]))
+            .size("ROPE_START", Rope::total_width(&self.decoder.ropes[..id.0]))
             .size("ROPE_PAIRS", rope.width() / 2)
             .flag("ADJACENT", rope.adjacent)
     }

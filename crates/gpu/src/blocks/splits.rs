@@ -5,7 +5,6 @@ use rufous_kernels::PAGE_TOKENS;
 use super::{Builder, Pass};
 use crate::kernel::{Call, Source, Step, shader};
 use crate::place::{F32, Place};
-use crate::product::Width;
 use crate::vectors::Vectors;
 
 pub(super) const SPLITS: usize = 16;
@@ -41,7 +40,7 @@ impl Findings {
     }
 
     pub fn split_bytes(self, rows: usize) -> usize {
-        rows.min(Width::MOST_NARROW_ROWS) * self.heads * SPLITS * (self.size + 4) * F32
+        rows.min(crate::MOST_NARROW_ROWS) * self.heads * SPLITS * (self.size + 4) * F32
     }
 }
 

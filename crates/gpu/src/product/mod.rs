@@ -24,10 +24,8 @@ pub(crate) enum Width {
 }
 
 impl Width {
-    pub const MOST_NARROW_ROWS: usize = 32;
-
     pub fn of(rows: usize) -> Self {
-        if rows <= Self::MOST_NARROW_ROWS { Self::Narrow } else { Self::Wide }
+        if rows <= crate::MOST_NARROW_ROWS { Self::Narrow } else { Self::Wide }
     }
 }
 

@@ -27,6 +27,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// What the threads that compute and read hold.
+    pub fn thread_bytes(&self, decoder: &Decoder) -> usize {
+        self.threads * Kernels::BYTES_PER_THREAD + decoder.loader_footprint(self.read_depth)
+    }
+
     pub fn kernels(&self) -> Result<Kernels, Error> {
         let mut kernels =
             Kernels::new(self.instruction_set, self.threads).map_err(rufous_store::Error::refused("a thread"))?;
@@ -57,7 +62,7 @@ impl Footprint {
     pub fn new(decoder: &Decoder, settings: &Settings) -> Self {
         let (experts, paging) = (ExpertSizes::of(&decoder.experts), Paging::new(decoder, settings.kv_format));
         let vectors = decoder.vector_bytes();
-        let threads = settings.threads * Kernels::BYTES_PER_THREAD + decoder.loader_footprint(settings.read_depth);
+        let threads = settings.thread_bytes(decoder);
         let sparsity = decoder
             .layers
             .iter()
@@ -83,7 +88,7 @@ impl Footprint {
     }
 
     /// The pages of a sequence of `tokens` tokens.
-    fn pages(&self, tokens: usize) -> usize {
+    pub fn pages(&self, tokens: usize) -> usize {
         self.state_pages + tokens.div_ceil(PAGE_TOKENS)
     }
 

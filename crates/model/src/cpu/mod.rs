@@ -192,15 +192,15 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn feed_forward(&mut self, block: &FeedForward, next: Option<&Experts>) -> Result<(), Error> {
+    fn feed_forward(&mut self, _layer: usize, block: &FeedForward, next: Option<&Experts>) -> Result<(), Error> {
         let (pass, memory) = self.pass(0..self.rows);
         pass.feed_forward(block, next, memory)
     }
 
-    fn feed_forward_alone(&mut self, block: &FeedForward, states: &mut [f32]) -> Result<(), Error> {
+    fn feed_forward_alone(&mut self, layer: usize, block: &FeedForward, states: &mut [f32]) -> Result<(), Error> {
         let hidden = self.decoder.hidden();
         self.begin(states.len() / hidden, hidden).residual.copy_from_slice(states);
-        self.feed_forward(block, None)?;
+        self.feed_forward(layer, block, None)?;
         states.copy_from_slice(self.pass(0..self.rows).0.residual);
         Ok(())
     }

@@ -42,13 +42,10 @@ pub(super) struct Angles<'a> {
 
 impl<'a> Angles<'a> {
     pub fn of(self, rope: RopeId, row: usize) -> Rotation<'a> {
-        let (start, rope) = (row * width(self.ropes) + width(&self.ropes[..rope.0]), &self.ropes[rope.0]);
+        let (start, rope) =
+            (row * Rope::total_width(self.ropes) + Rope::total_width(&self.ropes[..rope.0]), &self.ropes[rope.0]);
         Rotation { table: &self.tables[start..][..rope.width()], adjacent: rope.adjacent }
     }
-}
-
-pub(super) fn width(ropes: &[Rope]) -> usize {
-    ropes.iter().map(Rope::width).sum()
 }
 
 /// What a block works with: some rows of the batch under way.
@@ -84,7 +81,7 @@ impl Pass<'_> {
     pub fn embed(mut self, block: &Embedding, batch: &Batch) {
         self.kernels.gather_rows(self.weights.matrix(block.table), &batch.tokens, block.scale, self.residual);
         let ropes = &self.sizes.decoder.ropes;
-        self.kernels.update_rows(self.rope_tables, width(ropes).max(1), |row, mut tables| {
+        self.kernels.update_rows(self.rope_tables, Rope::total_width(ropes).max(1), |row, mut tables| {
             for rope in ropes {
                 let table;
                 (table, tables) = tables.split_at_mut(rope.width());

@@ -3,8 +3,7 @@
 
 use rufous_kernels::{Activations, Inputs, Shape};
 
-use super::pass::width;
-use crate::{Decoder, Head, Layer, MatrixId, Mixer, Norm};
+use crate::{Decoder, Head, Layer, MatrixId, Mixer, Norm, Rope};
 
 pub(super) const F32: usize = size_of::<f32>();
 pub(super) const U32: usize = size_of::<u32>();
@@ -128,7 +127,7 @@ pub(super) fn lasting(decoder: &Decoder) -> [usize; 5] {
     [
         widest * F32,
         draft.map_or(0, |draft| draft.taps.len()) * hidden * F32,
-        width(&decoder.ropes) * F32,
+        Rope::total_width(&decoder.ropes) * F32,
         chosen * U32,
         numbers * U32,
     ]

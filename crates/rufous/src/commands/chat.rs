@@ -43,7 +43,7 @@ impl Chat {
                 "/clear" => messages.clone_from(&opening),
                 "/help" => output::note(HELP),
                 _ => {
-                    messages.push(Message::user(line));
+                    messages.push(Message::user(line.trim_end()));
                     match self.reply(&model, &messages, &settings) {
                         Ok(reply) => messages.push(reply),
                         Err(error)

@@ -3,7 +3,6 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use clap::builder::NonEmptyStringValueParser;
 use rufous_api::convert::{self, Conversion, Recipe};
 use rufous_api::{Error, hub};
 use serde_json::json;
@@ -19,7 +18,7 @@ pub const RECIPES: &[(&str, Recipe)] =
 pub struct Convert {
     /// A folder of safetensors, or OWNER/REPO on Hugging Face
     #[arg(short, long, env = "RUFOUS_MODEL", default_value = hub::DEFAULT_MODEL,
-          value_parser = NonEmptyStringValueParser::new())]
+          value_parser = crate::options::trimmed)]
     model: String,
     /// The mix of formats, as llama.cpp names it
     #[arg(short, long, value_name = "TYPE", default_value = "Q4_K_M", ignore_case = true, value_parser = one_of(RECIPES))]

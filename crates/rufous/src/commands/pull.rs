@@ -18,8 +18,8 @@ pub struct Pull {
 
 impl Pull {
     pub fn execute(self) -> Result<()> {
-        let name = self.name.unwrap_or(self.model);
-        let path = progress::download(|report| hub::pull(&name, report))?.display().to_string();
+        let name = self.name.as_ref().unwrap_or(&self.model).trim();
+        let path = progress::download(|report| hub::pull(name, report))?.display().to_string();
         if self.json { output::line(json!({ "name": name, "path": path })) } else { output::line(path) }
     }
 }

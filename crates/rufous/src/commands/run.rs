@@ -1,3 +1,4 @@
+use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -6,11 +7,10 @@ use anyhow::{Context, Result, ensure};
 use rufous_api::{Generation, Message, Model, Prompt, Settings, Summary};
 
 use crate::options::{GenerationOptions, ModelOptions, WrongUsage};
-use crate::statistics::{self, Totals};
-use crate::{answer, input, output, signals};
+use crate::{answer, input, output, signals, statistics};
 
-/// How many prompts of a batch run side by side.
-const BATCH_WIDTH: usize = 16;
+/// How many prompts of a batch may be under way, or answered and waiting for an earlier one.
+const BATCH_WINDOW: usize = 32;
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -47,11 +47,14 @@ impl Run {
     }
 
     fn answer_one(mut self, settings: &Settings) -> Result<()> {
-        let prompt = self.read_prompt()?;
+        let piped = self.prompt.is_none() && !io::stdin().is_terminal();
+        let file = self.file.as_deref().or(piped.then_some(Path::new(input::STDIN)));
+        let text = file.map(input::read_prompt).transpose()?;
+        let is_empty = self.joined(text.as_deref()).is_empty();
+        ensure!(!is_empty, WrongUsage("no prompt: give one as an argument, on stdin or with --file".into()));
         let model = self.open()?;
-        for summary in self.print(vec![self.start(&model, &prompt, settings)?], false)? {
-            output::note(statistics::closing_line(&summary));
-        }
+        let summary = self.print(self.start(&model, &self.joined(text.as_deref()), settings)?)?;
+        output::note(statistics::closing_line(&summary));
         Ok(())
     }
 
@@ -61,27 +64,27 @@ impl Run {
         ensure!(!prompts.is_empty(), "{} has no prompts", path.display());
         let model = self.open()?;
 
-        let (started, mut totals) = (Instant::now(), Totals::default());
-        for (index, group) in prompts.chunks(BATCH_WIDTH).enumerate() {
-            let start = |(line, prompt): &(usize, &str)| {
-                self.start(&model, self.trimmed(prompt), settings)
-                    .with_context(|| format!("{}, line {line}", path.display()))
-            };
-            totals.add(&self.print(group.iter().map(start).collect::<Result<_>>()?, index > 0)?);
+        let (started, before) = (Instant::now(), model.status());
+        let mut unstarted = prompts.iter().map(|(line, prompt)| {
+            self.start(&model, self.trimmed(prompt), settings)
+                .with_context(|| format!("{}, line {line}", path.display()))
+        });
+        let mut window: VecDeque<_> = unstarted.by_ref().take(BATCH_WINDOW).collect();
+        let mut tokens = 0;
+        while let Some(generation) = window.pop_front() {
+            tokens += self.print(generation?)?.generated_tokens;
+            window.extend(unstarted.next());
+            if !self.json && !window.is_empty() {
+                output::line("")?;
+            }
         }
-        output::note(totals.closing_line(started.elapsed()));
+        output::note(statistics::batch_line(prompts.len(), tokens, started.elapsed(), [before, model.status()]));
         Ok(())
     }
 
-    fn read_prompt(&self) -> Result<String> {
-        let piped = self.prompt.is_none() && !io::stdin().is_terminal();
-        let file = self.file.as_deref().or(piped.then_some(Path::new(input::STDIN)));
-        let text = file.map(input::read_prompt).transpose()?;
-        let text = text.as_deref().map(|text| self.trimmed(text));
-        let parts: Vec<&str> = self.prompt.as_deref().into_iter().chain(text).collect();
-        let prompt = parts.join("\n\n");
-        ensure!(!prompt.is_empty(), WrongUsage("no prompt: give one as an argument, on stdin or with --file".into()));
-        Ok(prompt)
+    /// The prompt of the command line, and then the `text` of a file.
+    fn joined(&self, text: Option<&str>) -> String {
+        Vec::from_iter(self.prompt.as_deref().into_iter().chain(text.map(|text| self.trimmed(text)))).join("\n\n")
     }
 
     /// White space that ends a file or a line is no part of a question, but may be of a text to continue.
@@ -106,18 +109,11 @@ impl Run {
         Ok(model.generate(Prompt::Conversation(&self.generation.conversation(messages)), settings)?)
     }
 
-    /// Prints answers in order, with an empty line before each that follows another.
-    fn print(&self, generations: Vec<Generation>, follows_others: bool) -> Result<Vec<Summary>> {
-        let cancellers: Vec<_> = generations.iter().map(Generation::canceller).collect();
-        let interrupt = signals::on_signal(move || cancellers.iter().for_each(|answer| answer.cancel()))?;
-        let mut summaries = Vec::new();
-        for generation in generations {
-            if !self.json && (follows_others || !summaries.is_empty()) {
-                output::line("")?;
-            }
-            summaries.push(answer::print(generation, self.json)?.summary);
-            ensure!(!interrupt.fired(), "interrupted");
-        }
-        Ok(summaries)
+    fn print(&self, generation: Generation) -> Result<Summary> {
+        let canceller = generation.canceller();
+        let interrupt = signals::on_signal(move || canceller.cancel())?;
+        let summary = answer::print(generation, self.json)?.summary;
+        ensure!(!interrupt.fired(), "interrupted");
+        Ok(summary)
     }
 }

@@ -1,5 +1,4 @@
 use anyhow::Result;
-use clap::builder::NonEmptyStringValueParser;
 use indicatif::HumanBytes;
 use rufous_server::{Access, Error, Server, Service};
 use serde_json::json;
@@ -17,7 +16,7 @@ pub struct Serve {
     port: u16,
     /// Require `Authorization: Bearer KEY` of every request but /health and the web page's files
     #[arg(long, value_name = "KEY", env = "RUFOUS_API_KEY", hide_env_values = true,
-          value_parser = NonEmptyStringValueParser::new())]
+          value_parser = crate::options::trimmed)]
     api_key: Option<String>,
     /// Another name by which clients may address the server; may be repeated
     #[arg(long, value_name = "NAME")]

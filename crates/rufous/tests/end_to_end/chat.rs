@@ -13,6 +13,9 @@ fn later_turns_reuse_earlier_ones_until_cleared() {
     let alone = sandbox.run("run Why? -n 4 --temperature 0 --json").record();
     assert_eq!(turns[2]["prompt_tokens"], alone["prompt_tokens"]);
     assert_eq!(turns[2]["tokens"], alone["tokens"]);
+
+    let powershell = Vec::from_iter("\u{feff}Why? \r\n".encode_utf16().flat_map(u16::to_le_bytes));
+    assert_eq!(sandbox.pipe(powershell, "chat -n 4 --temperature 0 --json").record()["tokens"], alone["tokens"]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ fn digits() -> String {
 fn a_prompt_is_reused_by_later_runs_and_chats_unless_the_cache_is_off() {
     let sandbox = Sandbox::new();
     let answer = |command: &str, options: &str| {
-        let record = sandbox.pipe(&digits(), &format!("{command} -n 8 --seed 1 --json {options}")).record();
+        let record = sandbox.pipe(digits(), &format!("{command} -n 8 --seed 1 --json {options}")).record();
         let count = |field: &str| record[field].as_u64().unwrap();
         (record["tokens"].clone(), count("prompt_tokens") - count("cached_tokens"))
     };

@@ -12,7 +12,7 @@ fn tokens(outcome: Outcome) -> Value {
 fn the_answer_goes_to_stdout_and_statistics_to_stderr() {
     let sandbox = Sandbox::new();
     for model in MODELS {
-        let record = sandbox.run(&format!("{GREEDY} Hello --json --device cpu --draft off -m {model}")).record();
+        let record = sandbox.run(&format!("{GREEDY} Hello --json --device CPU --draft Off -m {model}")).record();
         assert_eq!(record["tokens"].as_array().unwrap().len(), 8);
         assert_eq!(record["finish_reason"], "length");
 
@@ -44,12 +44,12 @@ fn a_prompt_is_the_same_however_it_arrives() {
 #[test]
 fn a_batch_answers_each_line_as_it_would_alone() {
     let sandbox = Sandbox::new();
-    let prompts: Vec<String> = (0..18).map(|number| format!("bird{number}")).collect();
+    let prompts: Vec<String> = (0..34).map(|number| format!("bird{number}")).collect();
     sandbox.write("prompts.txt", format!("\u{feff}{}\r\n", prompts.join("\r\n \r\n")));
     let run = "run -n 3 --seed 1 --json --raw";
     let records = sandbox.run(&format!("{run} --batch prompts.txt")).records();
     assert_eq!(records.len(), prompts.len());
-    for index in [0, 9, 17] {
+    for index in [0, 9, 33] {
         assert_eq!(records[index]["tokens"], tokens(sandbox.run(&format!("{run} {}", prompts[index]))));
     }
 }

@@ -68,9 +68,9 @@ impl Sandbox {
         self.pipe("", arguments)
     }
 
-    pub fn pipe(&self, stdin: &str, arguments: &str) -> Outcome {
+    pub fn pipe(&self, stdin: impl AsRef<[u8]>, arguments: &str) -> Outcome {
         let mut child = self.command(arguments).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
+        child.stdin.take().unwrap().write_all(stdin.as_ref()).unwrap();
         Outcome::from(child.wait_with_output().unwrap())
     }
 }

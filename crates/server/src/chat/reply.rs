@@ -57,7 +57,7 @@ impl Api for Chat {
             message: Message::assistant(""),
             summary: None,
         };
-        Ok((Input::Conversation(app.service.with_defaults(request.into_conversation()?)), reply))
+        Ok((Input::Conversation(request.into_conversation()?), reply))
     }
 
     fn begin(&mut self, _: usize, frames: &mut Frames) {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::Failure;
 use crate::content::{Content, WireRole};
-use crate::fields::{Allowed, Arguments, ChoiceMode, Function, WireEffort};
+use crate::fields::{Allowed, Arguments, ChoiceMode, Function, OutputSchema, WireEffort};
 use crate::openai::StreamOptions;
 
 /// OpenAI's own limit.
@@ -28,8 +28,10 @@ pub struct Request {
     pub return_progress: Option<bool>,
     logprobs: Option<bool>,
     top_logprobs: Option<usize>,
-    /// Read only to be refused.
+
+    // Read only to be refused.
     functions: Option<Vec<IgnoredAny>>,
+    modalities: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -79,12 +81,7 @@ enum Choice {
 enum ResponseFormat {
     Text,
     JsonObject,
-    JsonSchema { json_schema: Schema },
-}
-
-#[derive(Deserialize)]
-struct Schema {
-    schema: Option<Value>,
+    JsonSchema { json_schema: OutputSchema },
 }
 
 impl TryFrom<WireMessage> for Turn {
@@ -120,6 +117,9 @@ impl Request {
         if self.functions.is_some_and(|functions| !functions.is_empty()) {
             return Err(Failure::bad_field("functions", "not supported; use `tools`"));
         }
+        if self.modalities.iter().flatten().any(|kind| kind != "text") {
+            return Err(Failure::bad_field("modalities", "only `text` is supported"));
+        }
         if self.messages.is_empty() {
             return Err(Failure::bad_field("messages", "there must be at least one"));
         }
@@ -141,9 +141,7 @@ impl Request {
             format: match self.response_format {
                 None | Some(ResponseFormat::Text) => Format::Text,
                 Some(ResponseFormat::JsonObject) => Format::Json,
-                Some(ResponseFormat::JsonSchema { json_schema }) => {
-                    json_schema.schema.map_or(Format::Json, Format::Schema)
-                }
+                Some(ResponseFormat::JsonSchema { json_schema }) => json_schema.into(),
             },
             continues: self.continue_final_message == Some(true),
             variables: self.chat_template_kwargs.unwrap_or_default(),

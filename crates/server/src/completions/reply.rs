@@ -17,6 +17,8 @@ use crate::wire::{Api, Frames, Input};
 use crate::{App, Failure};
 
 const OBJECT: &str = "text_completion";
+/// The most alternatives for a whole prompt, which are held outside the budget.
+const MOST_SCORES: usize = 1 << 22;
 
 #[derive(Serialize)]
 struct Choice<'a> {
@@ -46,6 +48,12 @@ impl Api for Completions {
         let request: Request = body.parse_with_tokens()?;
         request.apply(settings)?;
         let tokens = app.service.model.tokenize(request.prompt.as_prompt())?;
+        if settings.score_from.is_some() && tokens.len() * request.logprobs.unwrap_or(0) > MOST_SCORES {
+            return Err(Failure::bad_field(
+                "logprobs",
+                format!("a prompt may have at most {MOST_SCORES} alternatives in all"),
+            ));
+        }
         let mut reply = Self {
             app: app.clone(),
             envelope: Envelope::new("cmpl-", &app.service.name, request.stream_options),

@@ -19,17 +19,18 @@ const SIGNATURE: &str = "cnVmb3Vz";
 pub struct Messages {
     id: String,
     model: String,
+    max_tokens: Option<usize>,
     /// The length of the prompt, until `message_start` has been sent.
     unannounced: Option<usize>,
     blocks: Parts,
 }
 
 impl Api for Messages {
-    fn read(body: &Body, _: &mut Settings, app: &Arc<App>) -> Result<(Input, Self), Failure> {
+    fn read(body: &Body, settings: &mut Settings, app: &Arc<App>) -> Result<(Input, Self), Failure> {
         let (id, model) = (wire::new_id("msg_"), app.service.name.clone());
-        let reply = Self { id, model, unannounced: None, blocks: Parts::default() };
+        let reply = Self { id, model, max_tokens: settings.max_tokens, unannounced: None, blocks: Parts::default() };
         let conversation = body.parse::<Request>()?.into_conversation()?;
-        Ok((Input::Conversation(app.service.with_defaults(conversation)), reply))
+        Ok((Input::Conversation(conversation), reply))
     }
 
     /// `message_start` waits for the first event, which says how much of the prompt is cached.
@@ -43,7 +44,7 @@ impl Api for Messages {
             self.report(change, frames);
         }
         if let Some(summary) = &self.blocks.summary {
-            let delta = json!({ "stop_reason": stop_reason(summary), "stop_sequence": summary.stop_string });
+            let delta = json!({ "stop_reason": self.stop_reason(summary), "stop_sequence": summary.stop_string });
             frames.named(json!({ "type": "message_delta", "delta": delta, "usage": final_usage(summary) }));
             frames.named(json!({ "type": "message_stop" }));
         }
@@ -56,6 +57,10 @@ impl Api for Messages {
 
     fn fail(&mut self, failure: &Failure, frames: &mut Frames) {
         frames.named(failure.for_anthropic());
+    }
+
+    fn gather(&mut self, event: Event) {
+        self.blocks.add(event);
     }
 
     fn whole(self) -> Response {
@@ -95,6 +100,16 @@ impl Messages {
         }
     }
 
+    fn stop_reason(&self, summary: &Summary) -> &'static str {
+        match summary.finish {
+            Finish::Length if self.max_tokens.is_some_and(|most| summary.generated_tokens >= most) => "max_tokens",
+            Finish::Length => "model_context_window_exceeded",
+            _ if summary.awaits_results => "tool_use",
+            _ if summary.stop_string.is_some() => "stop_sequence",
+            Finish::StopToken | Finish::Cancelled => "end_turn",
+        }
+    }
+
     fn message(&self, usage: Value) -> Value {
         let summary = self.blocks.summary.as_ref();
         json!({
@@ -103,7 +118,7 @@ impl Messages {
             "role": "assistant",
             "model": self.model,
             "content": Value::from_iter(self.blocks.all.iter().map(|part| block(&part.kind, &part.text, SIGNATURE))),
-            "stop_reason": summary.map(stop_reason),
+            "stop_reason": summary.map(|summary| self.stop_reason(summary)),
             "stop_sequence": summary.and_then(|summary| summary.stop_string.as_ref()),
             "usage": usage,
         })
@@ -115,19 +130,13 @@ fn block(kind: &Kind, text: &str, signature: &str) -> Value {
         Kind::Reasoning => json!({ "type": "thinking", "thinking": text, "signature": signature }),
         Kind::Text => json!({ "type": "text", "text": text }),
         Kind::Call { id, name } => {
-            // Arguments that were cut short are no object, and half of them must not be acted on.
-            let input: Map<String, Value> = serde_json::from_str(text).unwrap_or_default();
+            // An empty object in the place of broken arguments would have the tool run with its defaults.
+            let input = match serde_json::from_str::<Map<String, Value>>(text) {
+                Err(_) if !text.is_empty() => json!({ "invalid_json": text }),
+                input => input.unwrap_or_default().into(),
+            };
             json!({ "type": "tool_use", "id": id, "name": name, "input": input })
         }
-    }
-}
-
-fn stop_reason(summary: &Summary) -> &'static str {
-    match summary.finish {
-        Finish::Length => "max_tokens",
-        _ if summary.awaits_results => "tool_use",
-        _ if summary.stop_string.is_some() => "stop_sequence",
-        Finish::StopToken | Finish::Cancelled => "end_turn",
     }
 }
 

@@ -40,7 +40,12 @@ enum Block {
     Thinking {
         thinking: String,
     },
-    RedactedThinking,
+    /// What only the provider can read, or did with its own tools.
+    #[serde(rename = "redacted_thinking", alias = "server_tool_use")]
+    #[serde(alias = "web_search_tool_result", alias = "web_fetch_tool_result", alias = "tool_search_tool_result")]
+    #[serde(alias = "code_execution_tool_result", alias = "bash_code_execution_tool_result")]
+    #[serde(alias = "text_editor_code_execution_tool_result")]
+    Skipped,
     ToolUse {
         id: String,
         name: String,
@@ -51,6 +56,7 @@ enum Block {
         tool_use_id: String,
         #[serde(default)]
         content: Content,
+        is_error: Option<bool>,
     },
     #[serde(alias = "search_result")]
     Document(Document),
@@ -115,10 +121,11 @@ impl TryFrom<WireMessage> for Turn {
             match block {
                 Block::Text { text } => texts.push(text),
                 Block::Thinking { thinking } => thoughts.push(thinking),
-                Block::RedactedThinking => {}
+                Block::Skipped => {}
                 Block::ToolUse { id, name, input } => tool_calls.push(ToolCall { id, name, arguments: input.into() }),
-                Block::ToolResult { tool_use_id, content } => {
-                    results.push(Message::tool_result(tool_use_id, content.into_result()));
+                Block::ToolResult { tool_use_id, content, is_error } => {
+                    let label = if is_error == Some(true) { "Error: " } else { "" };
+                    results.push(Message::tool_result(tool_use_id, format!("{label}{}", content.into_result())));
                 }
                 Block::Document(document) => texts.push(document.into_text().ok_or(content::ONLY_TEXT)?),
                 Block::Other => return Err(content::ONLY_TEXT),

@@ -14,6 +14,8 @@ pub enum Item {
     /// The library joins the assistant's reasoning, text and calls, which come as separate items, into one turn.
     Message(Message),
     Tools(Vec<Value>),
+    /// What the provider did with its own tools.
+    Skipped,
 }
 
 /// The fields of every kind of item, since a message may leave out the `type` that a tagged enum would need.
@@ -57,6 +59,7 @@ impl TryFrom<WireItem> for Item {
             "custom_tool_call" => call(arguments_for(&item.input.unwrap_or_default()))?,
             "function_call_output" | "custom_tool_call_output" => Message::tool_result(id, item.output.into_result()),
             "additional_tools" => return Ok(Self::Tools(item.tools.unwrap_or_default())),
+            "web_search_call" | "file_search_call" | "code_interpreter_call" => return Ok(Self::Skipped),
             other => return Err(format!("items of the type {other:?} are not supported")),
         }))
     }

@@ -7,3 +7,4 @@ mod request;
 mod tools;
 
 pub use reply::Responses;
+pub use request::Request;

@@ -37,7 +37,7 @@ impl Api for Responses {
         let (fixed, client_set_limit) = (merge(own, request.echo()), request.max_output_tokens.is_some());
         let (conversation, origins) = request.into_conversation()?;
         let reply = Self { key, fixed, client_set_limit, origins, items: Parts::default(), events_sent: 0 };
-        Ok((Input::Conversation(app.service.with_defaults(conversation)), reply))
+        Ok((Input::Conversation(conversation), reply))
     }
 
     fn begin(&mut self, _: usize, frames: &mut Frames) {

@@ -9,7 +9,7 @@ use super::input::Item;
 use super::tools::{Origins, flat_name};
 use crate::Failure;
 use crate::content::StringOr;
-use crate::fields::{Allowed, ChoiceMode, WireEffort};
+use crate::fields::{Allowed, ChoiceMode, OutputSchema, WireEffort};
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
@@ -29,6 +29,8 @@ pub struct Request {
     conversation: Option<IgnoredAny>,
     prompt: Option<Value>,
     background: Option<bool>,
+    top_logprobs: Option<usize>,
+    include: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -54,7 +56,7 @@ struct TextOptions {
 enum TextFormat {
     Text,
     JsonObject,
-    JsonSchema { schema: Value },
+    JsonSchema(OutputSchema),
 }
 
 impl Request {
@@ -78,6 +80,7 @@ impl Request {
         for item in self.input.into_vec(|text| Item::Message(Message::user(text))) {
             match item {
                 Item::Message(message) => messages.push(message),
+                Item::Skipped => {}
                 Item::Tools(definitions) => origins.flatten(&definitions, None, &mut tools)?,
             }
         }
@@ -100,7 +103,7 @@ impl Request {
             format: match self.text.and_then(|text| text.format) {
                 None | Some(TextFormat::Text) => Format::Text,
                 Some(TextFormat::JsonObject) => Format::Json,
-                Some(TextFormat::JsonSchema { schema }) => Format::Schema(schema),
+                Some(TextFormat::JsonSchema(schema)) => schema.into(),
             },
             ..Conversation::default()
         };
@@ -108,6 +111,12 @@ impl Request {
     }
 
     fn check_supported(&self) -> Result<(), Failure> {
+        if self.top_logprobs > Some(0) || self.include.iter().flatten().any(|part| part.ends_with(".logprobs")) {
+            return Err(Failure::bad_field(
+                "top_logprobs",
+                "log-probabilities are given only by Chat Completions and Completions",
+            ));
+        }
         let field = match self {
             Self { previous_response_id: Some(_), .. } => "previous_response_id",
             Self { conversation: Some(_), .. } => "conversation",

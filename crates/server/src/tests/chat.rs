@@ -25,7 +25,7 @@ async fn a_history_is_read_in_all_its_spellings() {
         tool_choice: ToolChoice::Named("f".into()),
         parallel_calls: false,
         effort: Some(Effort::Low),
-        format: Format::Schema(json!({ "type": "integer" })),
+        format: Format::LooseSchema(json!({ "type": "integer" })),
         ..Conversation::from(vec![
             Message::system("Be brief."),
             Message::user("one\ntwo"),

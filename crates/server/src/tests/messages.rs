@@ -118,3 +118,28 @@ async fn a_stop_string_is_named_and_held_text_is_not_lost() {
     assert_eq!(message["content"], json!([{ "type": "text", "text": "a#" }]));
     assert_eq!((&message["stop_reason"], &message["stop_sequence"]), (&json!("stop_sequence"), &json!("END")));
 }
+
+#[tokio::test]
+async fn a_full_context_is_told_from_the_limit_that_was_asked_for() {
+    let message = whole::<Messages>(greeting(), vec![finished(Finish::Length)]).await;
+    assert_eq!(message["stop_reason"], "model_context_window_exceeded");
+}
+
+#[tokio::test]
+async fn broken_arguments_do_not_become_a_call_without_any() {
+    let message = whole::<Messages>(greeting(), vec![call(0, "rm"), arguments(0, "{\"a"), awaiting_results()]).await;
+    assert_eq!(message["content"][0]["input"], json!({ "invalid_json": "{\"a" }));
+}
+
+#[tokio::test]
+async fn a_failed_result_says_so_and_the_providers_own_tools_are_skipped() {
+    let search = json!([
+        { "type": "server_tool_use", "id": "s", "name": "web_search", "input": {} },
+        { "type": "web_search_tool_result", "tool_use_id": "s", "content": [] },
+        { "type": "text", "text": "Found." },
+    ]);
+    let failure = json!([{ "type": "tool_result", "tool_use_id": "1", "is_error": true }]);
+    let messages = json!([{ "role": "assistant", "content": search }, { "role": "user", "content": failure }]);
+    let read = conversation::<Messages>(json!({ "messages": messages })).await;
+    assert_eq!(read.messages, [Message::assistant("Found."), Message::tool_result("1", "Error: ")]);
+}

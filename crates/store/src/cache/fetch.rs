@@ -48,7 +48,7 @@ impl Store {
                 _ => cache.statistics.misses += 1,
             }
             if let Place::Loading { .. } = entry.place {
-                self.loader.hurry(id, Urgency::Demand);
+                self.loader.hurry(id);
             }
             entry.hold = Hold::Requested;
             cache.heat.record(id, uses);

@@ -179,10 +179,8 @@ impl Loader {
         self.shared.work_arrived.notify_one();
     }
 
-    pub(crate) fn hurry(&self, id: usize, urgency: Urgency) {
-        let mut queue = self.shared.lock();
-        let load = queue.find(id);
-        load.urgency = load.urgency.min(urgency);
+    pub(crate) fn hurry(&self, id: usize) {
+        self.shared.lock().find(id).urgency = Urgency::Demand;
         self.shared.work_arrived.notify_one();
     }
 

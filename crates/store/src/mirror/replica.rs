@@ -1,7 +1,6 @@
 //! Showing that a copy of a file equals the original.
 
 use std::fs;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
 use crate::loader::{CHUNK_BYTES, buffer_bytes};
@@ -18,8 +17,7 @@ impl ModelFile {
             return Err(differs());
         }
         let paths = [self, original].map(|file| fs::canonicalize(&file.path).ok());
-        let name = format!("{:016x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(&paths));
-        let record = home.map(|home| home.join("mirrors").join(name));
+        let record = home.map(|home| crate::path_in_home(home, "mirrors", &paths));
         let stamps = format!("{:?}\n", (paths, &self.stamp, &original.stamp));
         if record.as_ref().is_some_and(|record| fs::read(record).is_ok_and(|saved| saved == stamps.as_bytes())) {
             return Ok(());

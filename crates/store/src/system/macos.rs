@@ -1,6 +1,5 @@
 use std::fs::File;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::{io, mem, ptr};
@@ -14,11 +13,8 @@ pub use super::unix::{keep_in_memory, major_faults};
 /// Reads that are aligned to the device's blocks then go straight to the buffer.
 pub(crate) fn open_direct(path: &Path) -> io::Result<File> {
     let file = File::open(path)?;
-    // SAFETY: the descriptor is open, and the command takes an integer.
-    match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_NOCACHE, 1) } {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(file),
-    }
+    rustix::fs::fcntl_nocache(&file, true)?;
+    Ok(file)
 }
 
 /// Free pages and cached files. Other programs' inactive pages do not count: macOS would have to compress them.

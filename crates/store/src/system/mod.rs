@@ -2,8 +2,7 @@
 
 #![allow(unsafe_code)]
 
-mod pinning;
-pub use pinning::{pin_thread, processors_to_pin};
+pub mod uncached;
 
 #[cfg(target_os = "linux")]
 mod linux;
@@ -20,7 +19,7 @@ compile_error!("Rufous runs on Linux, macOS and Windows");
 #[cfg(target_os = "linux")]
 pub(crate) use linux::PageCache;
 #[cfg(target_os = "linux")]
-pub use linux::{has_huge_pages, trim_heap};
+pub use linux::{has_huge_pages, pin_thread, processors_to_pin, trim_heap};
 pub(crate) use platform::{AddressSpace, open_direct, read_at};
 pub use platform::{keep_in_memory, major_faults, peak_memory, performance_cores, process_memory};
 
@@ -71,6 +70,16 @@ pub fn has_huge_pages() -> Option<bool> {
 
 #[cfg(not(target_os = "linux"))]
 pub fn trim_heap() {}
+
+#[cfg(not(target_os = "linux"))]
+pub fn processors_to_pin() -> Option<Vec<usize>> {
+    None
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn pin_thread(_: usize) -> std::io::Result<()> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}
 
 #[cfg(test)]
 mod tests {

@@ -10,8 +10,8 @@ struct Script {
 }
 
 impl Constraint for Script {
-    fn mask(&mut self) -> Result<Option<&[u32]>, String> {
-        Ok(Some(if self.heard == 0 { &[0, 0b110] } else { self.last_mask? }))
+    fn mask(&mut self) -> Result<&[u32], String> {
+        Ok(if self.heard == 0 { &[0, 0b110] } else { self.last_mask? })
     }
 
     fn advance(&mut self, _: u32) -> Result<(), String> {
@@ -74,7 +74,7 @@ fn a_panic_fails_every_request_and_leaves_nobody_waiting() {
     struct Bug(flume::Receiver<()>);
 
     impl Constraint for Bug {
-        fn mask(&mut self) -> Result<Option<&[u32]>, String> {
+        fn mask(&mut self) -> Result<&[u32], String> {
             self.0.iter().for_each(drop);
             panic!("a bug")
         }

@@ -96,13 +96,15 @@ impl Setup {
         for file in &mut decoder.files {
             *file = Arc::new(Unlucky(Arc::clone(file), Arc::clone(&self.mishap)));
         }
-        let decoder = crate::draft::with_drafter(&decoder, &checkpoint, &self.options).unwrap().unwrap_or(decoder);
+        let (drafted, files) = crate::draft::with_drafter(&decoder, &checkpoint, &self.options).unwrap();
+        let decoder = drafted.unwrap_or(decoder);
         let least = |pages| Footprint::new(&decoder, &settings).least_budget(pages * PAGE_TOKENS);
         let (budget, decoder) = (self.pages.map_or(1 << 30, least), Arc::new(decoder));
         let backend = Box::new(Cpu::new(Arc::clone(&decoder), &settings, budget).unwrap());
         let plan = Plan { budget: budget as u64, context: CONTEXT, threads: 1, resident: false, gpu: None };
         let status = SharedStatus::default();
-        let disk = Disk::open(&checkpoint, &decoder, &self.options, &plan, backend.page_bytes(), &status).unwrap();
+        let disk =
+            Disk::open(&checkpoint, &files, &decoder, &self.options, &plan, backend.page_bytes(), &status).unwrap();
         Scheduler::new(decoder, backend, disk, status)
     }
 

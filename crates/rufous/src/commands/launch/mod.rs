@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 #[cfg(unix)]
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{output, signals};
+use crate::{log, signals};
 use agents::Agent;
 use server::{LOOPBACK, ServerOptions};
 
@@ -67,7 +67,7 @@ fn bypass_proxies(command: &mut Command) {
 
 /// Lends the terminal to the agent until it exits. Meanwhile, `running` has its process id, and otherwise 0.
 fn supervise(command: &mut Command, running: &AtomicU32) -> io::Result<ExitStatus> {
-    let _quiet = output::hold_log();
+    let _quiet = log::hold();
     let mut agent = command.spawn()?;
     running.store(agent.id(), SeqCst);
     pass_on_termination(running);

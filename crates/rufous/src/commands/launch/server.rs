@@ -4,7 +4,6 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::builder::NonEmptyStringValueParser;
 use rufous_api::hub;
 use rufous_server::{Access, Error, SIGNATURE, Server, Service, Stopper};
 use serde_json::Value;
@@ -22,7 +21,7 @@ pub struct ServerOptions {
     port: u16,
     /// The key that the server requires, or is to require
     #[arg(long, value_name = "KEY", env = "RUFOUS_API_KEY", hide_env_values = true,
-          value_parser = NonEmptyStringValueParser::new())]
+          value_parser = crate::options::trimmed)]
     api_key: Option<String>,
     #[command(flatten)]
     model: ModelOptions,

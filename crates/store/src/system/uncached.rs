@@ -1,4 +1,4 @@
-//! Keeping the prefix cache's files out of memory, where they would compete with the budget.
+//! Keeping files that Rufous writes out of memory, where they would compete with the budget.
 
 use std::fs::File;
 use std::io;
@@ -7,7 +7,7 @@ use std::path::Path;
 /// Runs `work`, whose reads or writes are page-aligned, past the page cache if the file system allows it. `work` may be
 /// run twice, so it seeks first.
 #[cfg(target_os = "linux")]
-pub(super) fn transfer(file: &File, mut work: impl FnMut(&File) -> io::Result<()>) -> io::Result<()> {
+pub fn transfer(file: &File, mut work: impl FnMut(&File) -> io::Result<()>) -> io::Result<()> {
     use rustix::fs::{Advice, OFlags, fadvise, fcntl_setfl};
 
     match fcntl_setfl(file, OFlags::DIRECT).map_err(io::Error::from).and_then(|()| work(file)) {
@@ -23,7 +23,7 @@ pub(super) fn transfer(file: &File, mut work: impl FnMut(&File) -> io::Result<()
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn transfer(file: &File, mut work: impl FnMut(&File) -> io::Result<()>) -> io::Result<()> {
+pub fn transfer(file: &File, mut work: impl FnMut(&File) -> io::Result<()>) -> io::Result<()> {
     #[cfg(target_os = "macos")]
     let _ = rustix::fs::fcntl_nocache(file, true);
     work(file)
@@ -31,7 +31,7 @@ pub(super) fn transfer(file: &File, mut work: impl FnMut(&File) -> io::Result<()
 
 /// Whether `folder`, which need not exist yet, is on a tmpfs.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
-pub(crate) fn is_in_memory(folder: &Path) -> bool {
+pub fn is_in_memory(folder: &Path) -> bool {
     #[cfg(target_os = "linux")]
     {
         const TMPFS: rustix::fs::FsWord = 0x0102_1994;

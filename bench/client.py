@@ -9,7 +9,7 @@ from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import Any
 
-TIMEOUT_SECONDS = 900
+TIMEOUT_SECONDS = 3600
 GREEDY = {"temperature": 0}
 
 
@@ -55,9 +55,13 @@ def check_health(port: int) -> None:
         pass
 
 
-def post(port: int, path: str, body: dict[str, Any]) -> Any:
+def read(port: int, path: str, body: dict[str, Any]) -> bytes:
     with _request(port, path, body) as response:
-        return json.load(response)
+        return response.read()
+
+
+def post(port: int, path: str, body: dict[str, Any]) -> Any:
+    return json.loads(read(port, path, body))
 
 
 def complete(port: int, **body: object) -> Any:

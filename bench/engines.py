@@ -11,11 +11,13 @@ from bench.rows import Row
 
 
 def build_rufous() -> Path:
-    command = ["cargo", "build", "--release", "--package=rufous"]
+    """The binary, with the C library and the Rust examples beside it."""
+    command = ["cargo", "build", "--release", "--lib", "--bins", "--examples"]
     command.append("--message-format=json-render-diagnostics")
     build = subprocess.run(command, cwd=REPOSITORY, stdout=subprocess.PIPE, check=True)
     messages = map(json.loads, build.stdout.splitlines())
-    return next(Path(message["executable"]) for message in messages if message.get("executable"))
+    programs = (Path(message.get("executable") or "") for message in messages)
+    return next(program for program in programs if program.stem == "rufous")
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ ROWS = [
     *DEFAULT_ROWS,
     Row("granite-short-prefill", GRANITE, Work.PREFILL, 10, 1),
     Row("granite-long-prefill", GRANITE, Work.PREFILL, 2000, 1),
-    Row("granite-longest-prefill", GRANITE, Work.PREFILL, 32_000, 1),
+    Row("granite-longest-prefill", GRANITE, Work.PREFILL, 32_000, 16),
     Row("granite-least-decode", GRANITE, Work.DECODE, 48, 32, "192M", IN_PLACE),
     *decode_and_prefill("smollm2-bf16", "smollm2-BF16"),
     *decode_and_prefill("qwen3.6", "synthetic-qwen3.6-8-layers"),

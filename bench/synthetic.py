@@ -9,7 +9,7 @@ FAMILY_LAYERS = {
     **{"qwen3.8": 4, "qwen3": 8, "qwen3-moe": 4, "qwen2-moe": 4, "glm-5.2": 2, "deepseek-v3": 2},
     **{"gemma4": 6, "gpt-oss": 4, "mixtral": 2, "phi-3.5-moe": 2, "olmoe": 8},
 }
-# With so few layers, a whole vocabulary would be most of a token's work. This one holds the prompts.
+# With so few layers, the real vocabulary would be most of the work. Granite's ids fit this one.
 SMALL_VOCABULARY = "--set=vocab_size=49280"
 FEWER_EXPERTS = ["--set=first_k_dense_replace=1", "--set=n_routed_experts=64"]
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from bench.cache import REPOSITORY, run
-from bench.libraries import CAPI, EXAMPLE_OPTIONS, build_libraries, compile_example
+from bench.engines import build_rufous
+from bench.features.libraries import CAPI, EXAMPLE_OPTIONS, compile_example
 
 FIXTURES = REPOSITORY / "fixtures"
 MODEL = FIXTURES / "granitemoe.gguf"
@@ -20,7 +21,7 @@ CHECKED = ("-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsanitize=
 def build() -> Path:
     """The folder of RUFOUS_BINARY, after `cargo build --lib --examples`, or else a fresh build."""
     binary = os.environ.get("RUFOUS_BINARY")
-    return Path(binary).resolve().parent if binary else build_libraries()
+    return Path(binary).resolve().parent if binary else build_rufous().parent
 
 
 def output(*command: str | Path, stdin: str = "") -> str:

@@ -1,5 +1,6 @@
 """Comparisons of everything but plain prefill and decode."""
 
-from bench.features import conversion, serving, speculation, text
+from bench.features import apis, conversion, libraries, prefixes, serving, speculation, text
 
-CONTESTS = [*serving.CONTESTS, *speculation.CONTESTS, *text.CONTESTS, *conversion.CONTESTS]
+TOPICS = (serving, apis, libraries, prefixes, speculation, text, conversion)
+CONTESTS = [contest for topic in TOPICS for contest in topic.CONTESTS]

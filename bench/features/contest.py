@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import truediv
 from statistics import median
 
 from bench.cache import note
@@ -32,7 +33,8 @@ class Contest:
                 values.setdefault(label, []).append(value)
 
         def line(ours: str, other: str) -> list[str]:
-            ratio = median(values[ours]) / median(values[other])
+            # Drift between rounds falls on both figures of a round, so each has its own ratio.
+            ratio = median(map(truediv, values[ours], values[other]))
             cells = [f"{label}: {spread(values[label], self.unit)}" for label in (ours, other)]
             return [self.name, *cells, f"{ratio if self.unit == 'tok/s' else 1 / ratio:.2f}x"]
 

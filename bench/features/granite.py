@@ -1,11 +1,12 @@
 """Servers of Granite in RAM, and things to ask them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from bench import client, models, peer, prompts
 from bench.engines import Rufous
+from bench.features.contest import Figures
 from bench.measure import read_into_page_cache
 from bench.rows import GRANITE
 from bench.server import Server, serving
@@ -66,3 +67,14 @@ def ask_at_once(server: Server, texts: list[str], tokens: int) -> list[client.Ti
     encoded = [prompts.encode(FAMILY, text) for text in texts]
     with ThreadPoolExecutor(len(texts)) as pool:
         return list(pool.map(lambda ids: client.time_completion(server.port, ids, tokens), encoded))
+
+
+def on_both(measure: Callable[[int], float], rufous: Rufous) -> Figures:
+    """`measure` is given each server's port."""
+    # Only Rufous limits the text that it tokenizes to the context.
+    commands = {Rufous.name: ours(rufous, 131_072), PEER: theirs(4096)}
+    figures = {}
+    for name, command in commands.items():
+        with warmed_up(command) as server:
+            figures[name] = measure(server.port)
+    return figures

@@ -1,24 +1,20 @@
-"""What serving adds: concurrent requests, a restart with a cached prefix, and HTTP."""
+"""What serving adds: concurrent requests, and HTTP."""
 
 import json
-import os
 import subprocess
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench import client, corpus, prompts
 from bench.cache import note
 from bench.engines import Rufous
 from bench.features import granite
-from bench.features.contest import Contest, Figures, timed
-from bench.server import serving
+from bench.features.contest import Contest, Figures
 
 # The peer is run with each of these, and its best counts.
 PEER_FLAGS = (("-fa", "on"), ("-fa", "off"), ("-fa", "on", "-kvu"), ("-fa", "off", "-kvu"))
 CONTEXT = 512
 TOKENS = 256
-PREFIX_TOKENS = 3000
 
 
 def at_once(requests: int, tokens: int, rufous: Rufous) -> Figures:
@@ -35,32 +31,6 @@ def at_once(requests: int, tokens: int, rufous: Rufous) -> Figures:
         Rufous.name: total_rate(granite.ours(rufous, CONTEXT)),
         granite.PEER: max(map(total_rate, peers)),
     }
-
-
-def drop_from_page_cache(folder: Path) -> None:
-    for path in filter(Path.is_file, folder.rglob("*")):
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def restart(rufous: Rufous) -> Figures:
-    """Two servers in turn on one cache folder, asked different things about the same text."""
-    shared = prompts.encode(granite.FAMILY, corpus.prose())[:PREFIX_TOKENS]
-
-    def first_token(home: str, turn: str) -> float:
-        prompt = shared + prompts.encode(granite.FAMILY, turn)
-        command = granite.ours(rufous, PREFIX_TOKENS + CONTEXT)
-        with serving(command, ["env", f"RUFOUS_HOME={home}"]) as server:
-            _, seconds = timed(lambda: client.complete(server.port, prompt=prompt, max_tokens=1))
-            server.process.terminate()
-            server.process.wait()
-        drop_from_page_cache(Path(home))
-        return 1000 * seconds
-
-    with TemporaryDirectory() as home:
-        cold, restarted = (first_token(home, turn) for turn in granite.turns(granite.STORIES, 2))
-    return {"after a restart": restarted, "cold": cold}
 
 
 def http(rufous: Rufous) -> Figures:
@@ -83,6 +53,5 @@ def http(rufous: Rufous) -> Figures:
 CONTESTS = [
     Contest("4-requests", "four answers at once, in all", "tok/s", partial(at_once, 4, TOKENS)),
     Contest("16-requests", "sixteen short ones", "tok/s", partial(at_once, 16, TOKENS // 4)),
-    Contest("restart", "first token after a prefix that an earlier server saved", "ms", restart),
     Contest("http", "a stream against the command line", "tok/s", http),
 ]

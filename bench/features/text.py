@@ -1,28 +1,15 @@
 """The work around the model: tokenizing, templates and grammars."""
 
-from collections.abc import Callable
 from functools import partial
 from statistics import median
 from typing import Any
 
 from bench import client, corpus
 from bench.cache import note
-from bench.engines import Rufous
 from bench.features import granite
-from bench.features.contest import Contest, Figures, timed
+from bench.features.contest import Contest, timed
 
-REPEATS = 9
-
-
-def on_both(measure: Callable[[int], float], rufous: Rufous) -> Figures:
-    """`measure` is given each server's port."""
-    # Only Rufous limits the text that it tokenizes to the context.
-    commands = {Rufous.name: granite.ours(rufous, 131_072), granite.PEER: granite.theirs(4096)}
-    figures = {}
-    for name, command in commands.items():
-        with granite.warmed_up(command) as server:
-            figures[name] = measure(server.port)
-    return figures
+REPEATS = 25
 
 
 def latency(path: str, body: dict[str, Any], port: int) -> float:
@@ -76,7 +63,7 @@ def constrained(fields: int, port: int) -> float:
 
 
 CONTESTS = [
-    Contest(name, description, unit, partial(on_both, partial(measure, size)))
+    Contest(name, description, unit, partial(granite.on_both, partial(measure, size)))
     for name, description, unit, measure, size in [
         ("tokenize-short", "40 characters over HTTP", "ms", tokenizing, 40),
         ("tokenize-long", "400,000 characters", "ms", tokenizing, 400_000),

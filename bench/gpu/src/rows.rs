@@ -112,7 +112,7 @@ pub fn resident(subject: &Subject) -> Result<()> {
 fn limits(subject: &Subject) -> Result<Limits> {
     let device = rufous_gpu::Device::open()?;
     let limits = Limits::measure(&device, subject.settings.kernels()?, subject.forecast.expert_bytes as usize)?;
-    println!("{} ({}), {} threads", device.name(), device.driver(), subject.settings.threads);
+    println!("{}, {} threads", device.title(), subject.settings.threads);
     println!("  memory {:.1} GB/s, uploads {:.1} GB/s", limits.bandwidth / 1e9, limits.upload / 1e9);
     println!("  a dispatch {:.1?} on the host and {:.1?} on the device", limits.encoding, limits.dispatch);
     println!("  a blocking round trip {:.1?}", limits.round_trip);

@@ -4,7 +4,6 @@ A shared machine's speed drifts by more from one second to the next than these p
 all three are started, and only one at a time is let run, for a moment and on a clock of its own.
 """
 
-import argparse
 import json
 import os
 import select
@@ -13,14 +12,14 @@ import subprocess
 import time
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
+from random import sample
 from tempfile import TemporaryDirectory
 
 from bench import models
 from bench.cache import REPOSITORY, note, run
-from bench.engines import build_rufous
+from bench.engines import Rufous
+from bench.features.contest import Contest, Figures
 from bench.measure import read_into_page_cache
-from bench.report import figure, spread, table
 from bench.rows import GRANITE
 
 CAPI = REPOSITORY / "crates/capi"
@@ -31,13 +30,6 @@ COMMAND_LINE = "`rufous run`"
 TURN_SECONDS = 0.1
 
 type Command = list[str | Path]
-
-
-def build_libraries() -> Path:
-    """The folder of a release build with the binary, the C library and the Rust examples."""
-    command = ["cargo", "build", "--release", "--lib", "--examples"]
-    subprocess.run(command, cwd=REPOSITORY, check=True)
-    return build_rufous().parent
 
 
 def compile_example(
@@ -94,48 +86,29 @@ def race(commands: dict[str, Command]) -> dict[str, Program]:
         return programs
 
 
-def measure(commands: dict[str, Command], rounds: int) -> dict[str, list[float]]:
-    """Tokens a second, from the first word to the last. Each round starts with another program."""
-    record = json.loads(race({"json": [*commands[COMMAND_LINE], "--json"]})["json"].output)
-    note(json.dumps(record["text"][:200]))
-    rates: dict[str, list[float]] = {name: [] for name in commands}
-    order = list(commands)
-    for _ in range(rounds):
-        for name, program in race({name: commands[name] for name in order}).items():
-            if program.output.decode().strip() != record["text"].strip():
-                raise RuntimeError(f"{name} gave another text")
-            seconds = program.arrivals[-1] - program.arrivals[0]
-            rates[name].append((len(record["tokens"]) - 1) / seconds)
-        note(", ".join(f"{name}: {figure(runs[-1])}" for name, runs in rates.items()))
-        order.append(order.pop(0))
-    return rates
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="bench/python -m bench.libraries", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=6, help="runs of each program (default 6)")
-    parser.add_argument("--build", type=Path, help="use this folder, such as target/release")
-    arguments = parser.parse_args()
-    if arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
-
-    build, model = (arguments.build or build_libraries()).resolve(), models.gguf(GRANITE)
+def decode(rufous: Rufous) -> Figures:
+    """Tokens a second, from the first word to the last. The libraries are beside the binary."""
+    build, model = rufous.binary.parent, models.gguf(GRANITE)
     read_into_page_cache(model)
     with TemporaryDirectory() as folder:
         commands: dict[str, Command] = {
-            COMMAND_LINE: [build / "rufous", "run", "-m", model, *EXAMPLE_OPTIONS, QUESTION],
+            COMMAND_LINE: [rufous.binary, "run", "-m", model, *EXAMPLE_OPTIONS, QUESTION],
             "Rust library": [build / "examples/stream", model, QUESTION],
             "C library": [compile_example("chat", build, Path(folder), "-O2"), model, QUESTION],
         }
-        rates = measure(commands, arguments.rounds)
+        record = json.loads(race({"json": [*commands[COMMAND_LINE], "--json"]})["json"].output)
+        programs = race(dict(sample(list(commands.items()), len(commands))))
+    note(json.dumps(record["text"][:200]))
 
-    def difference(runs: list[float]) -> str:
-        pairs = zip(runs, rates[COMMAND_LINE], strict=True)
-        return f"{median(ours / base for ours, base in pairs) - 1:+.1%}"
+    def rate(name: str) -> float:
+        if programs[name].output.decode().strip() != record["text"].strip():
+            raise RuntimeError(f"{name} gave another text")
+        arrivals = programs[name].arrivals
+        return (len(record["tokens"]) - 1) / (arrivals[-1] - arrivals[0])
 
-    lines = [[name, spread(runs), difference(runs)] for name, runs in rates.items()]
-    print(table(["Program", "Decode, tok/s", f"Against {COMMAND_LINE}"], lines))
+    return {name: rate(name) for name in commands}
 
 
-if __name__ == "__main__":
-    main()
+CONTESTS = [
+    Contest("libraries", "the command line against the Rust and C examples", "tok/s", decode)
+]

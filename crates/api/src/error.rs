@@ -73,6 +73,7 @@ impl From<rufous_engine::Error> for Error {
             Cause::BudgetTooSmall { budget, least, context } => Self::BudgetTooSmall { budget, least, context },
             Cause::InvalidOption(reason) => Self::InvalidOption(reason),
             Cause::InvalidRequest(reason) => Self::InvalidRequest(reason),
+            Cause::Constraint(_) => Self::UnsupportedSchema(error.to_string()),
             Cause::QueueFull => Self::QueueFull,
             Cause::Stopped => Self::Stopped,
             Cause::Cancelled => Self::Cancelled,

@@ -27,7 +27,7 @@ QUESTION = "Write a long essay on the history of navigation at sea."
 # What the examples `stream.rs` and `chat.c` ask for.
 EXAMPLE_OPTIONS = ("--ram=2G", "--device=cpu", "--temperature=0", "--max-tokens=256")
 COMMAND_LINE = "`rufous run`"
-TURN_SECONDS = 0.1
+TURN_SECONDS = 0.05
 
 type Command = list[str | Path]
 
@@ -56,7 +56,8 @@ class Program:
         cleanup.callback(self.process.kill)
         self.process.send_signal(signal.SIGSTOP)
         self.output, self.clock = b"", 0.0
-        self.arrivals: list[float] = []
+        self.arrivals: list[tuple[float, int]] = []
+        """When each word came, and how long the output was then."""
 
     def take_turn(self) -> bool:
         """Whether it has more to write."""
@@ -71,7 +72,8 @@ class Program:
                     return False
                 self.output += chunk
                 if chunk.strip():
-                    self.arrivals.append(self.clock + time.perf_counter() - start)
+                    now = self.clock + time.perf_counter() - start
+                    self.arrivals.append((now, len(self.output)))
         self.process.send_signal(signal.SIGSTOP)
         self.clock += time.perf_counter() - start
         return True
@@ -87,7 +89,7 @@ def race(commands: dict[str, Command]) -> dict[str, Program]:
 
 
 def decode(rufous: Rufous) -> Figures:
-    """Tokens a second, from the first word to the last. The libraries are beside the binary."""
+    """Tokens a second in the second half of the text. The libraries are beside the binary."""
     build, model = rufous.binary.parent, models.gguf(GRANITE)
     read_into_page_cache(model)
     with TemporaryDirectory() as folder:
@@ -103,8 +105,10 @@ def decode(rufous: Rufous) -> Figures:
     def rate(name: str) -> float:
         if programs[name].output.decode().strip() != record["text"].strip():
             raise RuntimeError(f"{name} gave another text")
+        # During the first half, experts are still being loaded.
         arrivals = programs[name].arrivals
-        return (len(record["tokens"]) - 1) / (arrivals[-1] - arrivals[0])
+        (start, written), (end, length) = arrivals[len(arrivals) // 2], arrivals[-1]
+        return len(record["tokens"]) * (length - written) / length / (end - start)
 
     return {name: rate(name) for name in commands}
 

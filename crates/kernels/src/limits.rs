@@ -83,7 +83,7 @@ fn read<I: Isa>(isa: I, streams: [&[u8]; 2]) {
 
 /// Runs as many independent sums as the registers hold, to hide the multipliers' latency.
 fn multiply<I: Isa>(isa: I, arithmetic: Arithmetic) {
-    match (arithmetic, I::PASS_ROWS >= 8) {
+    match (arithmetic, I::ROOMY) {
         (Arithmetic::Int8, true) => multiply_int8::<I, 20>(isa),
         (Arithmetic::Int8, false) => multiply_int8::<I, 6>(isa),
         (Arithmetic::F32, true) => multiply_f32::<I, 20>(isa),

@@ -81,7 +81,7 @@ impl Case {
 #[test]
 fn attention_is_close_to_the_formula_and_identical_in_any_chunks() {
     for (queries, key_values, size, window) in
-        [(4, 2, 48, None), (7, 1, 16, None), (2, 2, 32, Some(300)), (4, 2, 16, Some(65)), (1, 1, 16, Some(2))]
+        [(4, 2, 48, None), (7, 1, 16, None), (2, 2, 96, Some(300)), (4, 2, 16, Some(65)), (1, 1, 16, Some(2))]
     {
         let case = Case::new(Heads { queries, key_values, size }, window);
         for (format, tolerance) in [(KvFormat::F32, 1e-5), (KvFormat::F16, 3e-3), (KvFormat::Int8, 4e-2)] {

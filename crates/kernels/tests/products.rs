@@ -124,7 +124,9 @@ fn products_are_close_to_the_reference_and_identical_in_any_batch() {
         }
         let expanded = (format.expanded() != format).then(|| Sample::new(format.expanded(), 39, 2));
         for mut kernels in every_set(3) {
-            for (count, pass_rows) in [(1, 1), (2, 2), (3, 3), (4, 3), (5, 2), (6, 4), (9, 1), (11, 8), (150, 3)] {
+            for (count, pass_rows) in
+                [(1, 1), (2, 2), (3, 3), (4, 3), (5, 2), (6, 4), (9, 1), (11, 8), (27, 8), (150, 3)]
+            {
                 kernels.tiling.pass_rows = pass_rows;
                 let picked: Vec<u32> = (0..count).map(|index| (count + 3 * index) % 7).collect();
                 let wanted: Vec<f32> =

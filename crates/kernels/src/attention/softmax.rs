@@ -49,15 +49,25 @@ pub(super) fn attend<'a, I: Isa>(
     let mut queries: ArrayVec<_, MOST_QUERIES> = (0..count).map(query).map(Running::start).collect();
     let (pages, per_pass) = (pages_seen(&queries), count.div_ceil(count.div_ceil(PASS_QUERIES)));
     for span in pages.start / SPAN_PAGES..pages.end.div_ceil(SPAN_PAGES) {
-        for queries in queries.chunks_mut(per_pass) {
-            // Few queries work on two vectors at a time, to have enough independent sums.
+        for (index, queries) in queries.chunks_mut(per_pass).enumerate() {
+            let span = Span { number: span, is_cached: index > 0 };
+            // As many vectors at a time as leave room in the registers for their sums.
+            macro_rules! pass_with {
+                ($queries:literal, $vectors:literal) => {
+                    if const { I::ROOMY } {
+                        pass::<I, $queries, 4>(isa, history, span, queries, spare)
+                    } else {
+                        pass::<I, $queries, $vectors>(isa, history, span, queries, spare)
+                    }
+                };
+            }
             match queries.len() {
-                1 => pass::<I, 1, 2>(isa, history, span, queries, spare),
-                2 => pass::<I, 2, 2>(isa, history, span, queries, spare),
-                3 => pass::<I, 3, 1>(isa, history, span, queries, spare),
-                4 => pass::<I, 4, 1>(isa, history, span, queries, spare),
-                5 => pass::<I, 5, 1>(isa, history, span, queries, spare),
-                _ => pass::<I, 6, 1>(isa, history, span, queries, spare),
+                1 => pass_with!(1, 2),
+                2 => pass_with!(2, 2),
+                3 => pass_with!(3, 1),
+                4 => pass_with!(4, 1),
+                5 => pass_with!(5, 1),
+                _ => pass_with!(6, 1),
             }
         }
     }
@@ -65,6 +75,13 @@ pub(super) fn attend<'a, I: Isa>(
         let factor = merged.total.recip();
         query.result.iter_mut().for_each(|value| *value *= factor);
     }
+}
+
+#[derive(Clone, Copy)]
+struct Span {
+    number: usize,
+    /// Whether an earlier pass has read it.
+    is_cached: bool,
 }
 
 /// A query whose result holds the spans merged so far.
@@ -89,7 +106,7 @@ fn pages_seen(queries: &[Running]) -> Range<usize> {
 fn pass<I: Isa, const QUERIES: usize, const VECTORS: usize>(
     isa: I,
     history: History,
-    span: usize,
+    Span { number: span, is_cached }: Span,
     queries: &mut [Running],
     spare: &mut [Vector],
 ) {
@@ -122,7 +139,7 @@ fn pass<I: Isa, const QUERIES: usize, const VECTORS: usize>(
     });
     let (mut ahead, factors) = (planes(first_page, plane), queries.each_ref().map(|running| running.query.values));
     for (slab, range) in pages.clone() {
-        let keys = Plane { elements: &slab[..plane], width: PAGE_TOKENS, ahead: &mut ahead };
+        let keys = Plane { elements: &slab[..plane], width: PAGE_TOKENS, ahead: &mut ahead, is_cached };
         let scores = weights.each_mut().map(|row| &mut row[range.start..range.end.next_multiple_of(LANES)]);
         keys.combine::<I, QUERIES, VECTORS>(isa, layout, factors, true, scores);
         rescale(weights, range.start, slab[2 * plane..].get(..4 * PAGE_TOKENS));
@@ -136,7 +153,7 @@ fn pass<I: Isa, const QUERIES: usize, const VECTORS: usize>(
     let mut ahead = planes(next_page, 0);
     for (slab, range) in pages {
         rescale(weights, range.start, slab[2 * plane..].get(4 * PAGE_TOKENS..8 * PAGE_TOKENS));
-        let values = Plane { elements: &slab[plane..][..plane], width: size, ahead: &mut ahead };
+        let values = Plane { elements: &slab[plane..][..plane], width: size, ahead: &mut ahead, is_cached };
         let (factors, sums) =
             (weights.each_ref().map(|row| &row[range.clone()]), found.each_mut().map(|row| &mut **row));
         values.combine::<I, QUERIES, VECTORS>(isa, layout, factors, range.start == 0, sums);
@@ -184,6 +201,7 @@ struct Plane<'a> {
     elements: &'a [u8],
     width: usize,
     ahead: &'a mut Ahead,
+    is_cached: bool,
 }
 
 impl Plane<'_> {
@@ -207,9 +225,9 @@ impl Plane<'_> {
                             isa, column, factors, fresh, &mut sums, &mut ahead,
                         );
                     }
-                    if VECTORS > 1 && grouped < columns {
+                    for column in (grouped..if VECTORS > 1 { columns } else { 0 }).step_by(LANES) {
                         self.combine_columns::<I, $bytes, QUERIES, 1>(
-                            isa, grouped, factors, fresh, &mut sums, &mut ahead,
+                            isa, column, factors, fresh, &mut sums, &mut ahead,
                         );
                     }
                     *self.ahead = ahead;
@@ -246,8 +264,8 @@ impl Plane<'_> {
             let at = row * stride + column * BYTES;
             // SAFETY: the first assertion covers every row.
             let elements = unsafe { self.elements.get_unchecked(at..at + step) };
-            // Many queries take long enough for the processor's own prefetching.
-            if QUERIES <= 4 {
+            // Few queries have time to spare for requests that may be needless.
+            if QUERIES <= 4 || !self.is_cached {
                 ahead.request(step);
             }
             for vector in 0..VECTORS {

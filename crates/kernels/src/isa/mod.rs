@@ -58,6 +58,8 @@ pub(crate) trait Isa: Copy + Send + Sync {
     const LANES: usize;
     /// How many input rows' sums fit in the registers beside the weights.
     const PASS_ROWS: usize;
+    /// Whether the registers hold 32 vectors.
+    const ROOMY: bool = Self::PASS_ROWS >= 8;
     /// Whether `dot` accumulates in 16 bits, so that `widen` must follow before they overflow.
     const NARROW_DOT: bool;
     /// Whether `dot` takes weights as unsigned bytes rather than signed ones.

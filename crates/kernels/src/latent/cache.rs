@@ -1,6 +1,6 @@
 //! Keys that all heads share: in a page, one row after another.
 
-use super::{KeyBlock, STEP};
+use super::{KeyBlock, ROOMY_STEP};
 use crate::attention::{load_elements, store_f16, store_int8};
 use crate::disjoint::Disjoint;
 use crate::isa::{Isa, LANES, kernel, prefetch, with_isa};
@@ -73,7 +73,7 @@ impl History<'_> {
             let (start, bytes) = self.layout.row(self.pages, token);
             *row = &self.cache[start..][..bytes];
         }
-        let keys = &mut spare[..count.next_multiple_of(STEP) * width / LANES];
+        let keys = &mut spare[..count.next_multiple_of(ROOMY_STEP) * width / LANES];
         keys[count * width / LANES..].fill([0.0; LANES]);
         for (index, key) in keys.chunks_mut(width / LANES).take(count).enumerate() {
             self.layout.read(isa, rows[index], rows[(index + 2).min(count - 1)], key);

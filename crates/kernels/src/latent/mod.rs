@@ -159,10 +159,11 @@ impl Softmax {
     }
 }
 
-/// Sums that fit in the registers.
+/// Sums that fit in the registers: of any instruction set, and of a roomy one.
 const STEP: usize = 6;
+const ROOMY_STEP: usize = 12;
 
-/// The keys of `count` tokens as floats, followed by zeros up to a multiple of `STEP` tokens.
+/// The keys of `count` tokens as floats, followed by zeros up to a multiple of `ROOMY_STEP` tokens.
 struct KeyBlock<'a> {
     keys: &'a [f32],
     width: usize,
@@ -174,42 +175,55 @@ impl KeyBlock<'_> {
 
     /// Each token's dot products with `query`, in the start of `scores`.
     fn score<'s, I: Isa>(&self, isa: I, query: &[Vector], scores: &'s mut [Vector]) -> &'s mut [Vector] {
-        let steps = self.keys.chunks_exact(STEP * self.width).zip(scores.as_chunks_mut::<STEP>().0);
-        for (keys, scores) in steps {
-            let keys: [_; STEP] = std::array::from_fn(|token| &keys[token * self.width..][..query.len()]);
-            kernel!(isa, {
-                let mut sums = [Floats::splat(isa, 0.0); STEP];
-                for (column, query) in query.iter().enumerate() {
-                    let query = Floats::load(isa, query);
-                    for token in 0..STEP {
-                        // SAFETY: every key was cut to the query's length.
-                        sums[token] = query.scale_add(unsafe { *keys[token].get_unchecked(column) }, sums[token]);
-                    }
-                }
-                for token in 0..STEP {
-                    sums[token].store(&mut scores[token]);
-                }
-            })
+        if const { I::ROOMY } {
+            self.score_tokens::<I, ROOMY_STEP>(isa, query, scores.as_chunks_mut().0);
+        } else {
+            self.score_tokens::<I, STEP>(isa, query, scores.as_chunks_mut().0);
         }
         &mut scores[..self.count]
     }
 
-    /// Multiplies `found` by `kept`, and adds the start of each key times its `weights`.
-    fn add_weighted<I: Isa>(&self, isa: I, weights: &[Vector], kept: &Vector, found: &mut [Vector]) {
-        let (steps, rest) = found.as_chunks_mut::<STEP>();
-        self.add_columns(isa, 0, weights, kept, steps);
-        self.add_columns(isa, steps.len() * STEP, weights, kept, rest.as_chunks_mut::<2>().0);
+    fn score_tokens<I: Isa, const N: usize>(&self, isa: I, query: &[Vector], scores: &mut [[Vector; N]]) {
+        for (keys, scores) in self.keys.chunks_exact(N * self.width).zip(scores).take(self.count.div_ceil(N)) {
+            let keys: [_; N] = std::array::from_fn(|token| &keys[token * self.width..][..query.len()]);
+            kernel!(isa, {
+                let mut sums = [Floats::splat(isa, 0.0); N];
+                for (column, query) in query.iter().enumerate() {
+                    let query = Floats::load(isa, query);
+                    for token in 0..N {
+                        // SAFETY: every key was cut to the query's length.
+                        sums[token] = query.scale_add(unsafe { *keys[token].get_unchecked(column) }, sums[token]);
+                    }
+                }
+                for token in 0..N {
+                    sums[token].store(&mut scores[token]);
+                }
+            })
+        }
     }
 
+    /// Multiplies `found` by `kept`, and adds the start of each key times its `weights`.
+    fn add_weighted<I: Isa>(&self, isa: I, weights: &[Vector], kept: &Vector, found: &mut [Vector]) {
+        let done = if const { I::ROOMY } {
+            self.add_columns::<I, ROOMY_STEP>(isa, 0, weights, kept, found)
+        } else {
+            self.add_columns::<I, STEP>(isa, 0, weights, kept, found)
+        };
+        self.add_columns::<I, 2>(isa, done, weights, kept, found);
+    }
+
+    /// Does so from column `first` on, `N` at a time, and returns where that ended.
     fn add_columns<I: Isa, const N: usize>(
         &self,
         isa: I,
         first: usize,
         weights: &[Vector],
         kept: &Vector,
-        found: &mut [[Vector; N]],
-    ) {
-        assert!(first + N * found.len() <= self.width && weights.len() * self.width <= self.keys.len());
+        found: &mut [Vector],
+    ) -> usize {
+        let found = found[first..].as_chunks_mut::<N>().0;
+        let end = first + N * found.len();
+        assert!(end <= self.width && weights.len() * self.width <= self.keys.len());
         kernel!(isa, {
             for (step, found) in found.iter_mut().enumerate() {
                 let mut sums = [Floats::load(isa, kept); N];
@@ -228,6 +242,7 @@ impl KeyBlock<'_> {
                     sums[column].store(&mut found[column]);
                 }
             }
-        })
+        });
+        end
     }
 }

@@ -15,6 +15,8 @@ pub(super) fn multiply<I: Isa, F: UnpackFloats>(isa: I, strip: &mut Strip, panel
     match strip.rows.len() {
         1 => _ = both.pass::<I, F, 1>(isa, strip, 0),
         2 => _ = both.pass::<I, F, 2>(isa, strip, 0),
+        3 if const { I::ROOMY } => _ = both.pass::<I, F, 3>(isa, strip, 0),
+        4 if const { I::ROOMY } => _ = both.pass::<I, F, 4>(isa, strip, 0),
         3 => (0..2).for_each(|half| _ = whole(half).pass::<I, F, 3>(isa, strip, 0)),
         4 => (0..2).for_each(|half| _ = whole(half).pass::<I, F, 4>(isa, strip, 0)),
         // More rows share the work of unpacking.
@@ -53,7 +55,7 @@ fn unpack_panel<'a, I: Isa, F: UnpackFloats>(isa: I, pairs: &[u8], panel: &'a mu
 #[inline(never)]
 fn multiply_panel<I: Isa>(isa: I, strip: &mut Strip, mut panel: Columns<1>, source: &[u8]) {
     let (rows, pairs, most) =
-        (strip.rows.len(), panel.weights[0].len() / pair_bytes::<F32>(), if I::PASS_ROWS >= 8 { 12 } else { 6 });
+        (strip.rows.len(), panel.weights[0].len() / pair_bytes::<F32>(), if I::ROOMY { 12 } else { 6 });
     // The next panel's weights follow this one's, and arrive from memory while this one is multiplied.
     let (mut next, step, mut first) =
         (source.as_ptr_range().end, source.len().div_ceil(pairs * rows.div_ceil(most)), 0);
@@ -61,7 +63,7 @@ fn multiply_panel<I: Isa>(isa: I, strip: &mut Strip, mut panel: Columns<1>, sour
         panel.ahead = Some((next, step));
         next = next.wrapping_add(pairs * step);
         first += match rows - first {
-            12.. if const { I::PASS_ROWS >= 8 } => panel.pass::<I, F32, 12>(isa, strip, first),
+            12.. if const { I::ROOMY } => panel.pass::<I, F32, 12>(isa, strip, first),
             6 | 9.. => panel.pass::<I, F32, 6>(isa, strip, first),
             5 => panel.pass::<I, F32, 5>(isa, strip, first),
             4.. => panel.pass::<I, F32, 4>(isa, strip, first),

@@ -36,24 +36,22 @@ impl<F: Unpack> Prefetch for Ahead<F> {
 
 /// Spreads the requests for a range over many runs.
 #[derive(Clone, Copy)]
-pub(super) struct Spread {
+pub(super) struct Spread<const PER_RUN: usize> {
     next: *const u8,
     step: usize,
 }
 
-impl Spread {
-    const PER_RUN: usize = 3;
-
+impl<const PER_RUN: usize> Spread<PER_RUN> {
     /// Requests as many bytes as `blocks` has, from where it ends, in the course of `runs` runs.
     pub fn after(blocks: &[u8], runs: usize) -> Self {
-        Self { next: blocks.as_ptr_range().end, step: blocks.len().div_ceil(Self::PER_RUN * runs) }
+        Self { next: blocks.as_ptr_range().end, step: blocks.len().div_ceil(PER_RUN * runs) }
     }
 }
 
-impl Prefetch for Spread {
+impl<const PER_RUN: usize> Prefetch for Spread<PER_RUN> {
     #[inline(always)]
     fn next_run(&mut self) {
-        for _ in 0..Self::PER_RUN {
+        for _ in 0..PER_RUN {
             prefetch(self.next);
             self.next = self.next.wrapping_add(self.step);
         }

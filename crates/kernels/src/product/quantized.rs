@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::dots::Dots;
 use super::panel::{Unpacked, panel_sources, unpack_panel};
-use super::prefetch::{Ahead, Spread};
+use super::prefetch::{Ahead, Prefetch, Spread};
 use super::{Panel, Strip};
 use crate::isa::{Floats, Isa, LANES, kernel};
 use crate::unpack::{Block, Codes, Unpack};
@@ -65,11 +65,15 @@ struct PanelPass<'a> {
 fn multiply_panel<I: Isa, C: Codes>(isa: I, strip: &mut Strip, pass: &PanelPass) {
     let (runs, rows) = (Unpacked::<C>::runs(pass.panel), strip.rows.len());
     // The next panel's blocks follow this one's, and arrive from memory while this one is multiplied.
-    let (ahead, mut first) = (&mut Spread::after(pass.source, runs * rows.div_ceil(strip.pass_rows)), 0);
+    let (ahead, mut first) = (&mut Spread::<3>::after(pass.source, runs * rows.div_ceil(strip.pass_rows)), 0);
     while first < rows {
         let left = rows - first;
         first += match left.min(strip.pass_rows) {
-            8.. if const { I::PASS_ROWS >= 8 } => pass_over::<I, C, 8>(isa, strip, pass, first..rows, ahead),
+            // A lone pass has to request every line of a run, which for 8-bit codes is nine.
+            8.. if const { I::ROOMY } && rows < 16 => {
+                pass_over::<I, C, 8>(isa, strip, pass, first..rows, &mut Spread::<9>::after(pass.source, runs))
+            }
+            8.. if const { I::ROOMY } => pass_over::<I, C, 8>(isa, strip, pass, first..rows, ahead),
             4.. => pass_over::<I, C, 4>(isa, strip, pass, first..rows, ahead),
             // Two and two are quicker than three and one.
             3.. if left != 4 => {
@@ -87,7 +91,7 @@ fn pass_over<I: Isa, C: Codes, const ROWS: usize>(
     strip: &mut Strip,
     pass: &PanelPass,
     rows: Range<usize>,
-    ahead: &mut Spread,
+    ahead: &mut (impl Prefetch + Copy),
 ) -> usize {
     let passes = rows.len() / ROWS;
     kernel!(isa, {

@@ -1,6 +1,7 @@
 //! Lines from the user, with editing and history, or from a pipe.
 
-use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::cell::LazyCell;
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::sync::mpsc;
 use std::thread;
 
@@ -59,8 +60,15 @@ fn typed() -> Result<Lines> {
 }
 
 fn piped() -> Lines {
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(io::stdin());
-    let mut lines = BufReader::new(text).lines();
+    let mut lines = LazyCell::new(|| {
+        let mut stdin = BufReader::new(io::stdin());
+        // The decoder waits for three bytes, and a program that writes a shorter line waits for its answer.
+        let text: Box<dyn Read + Send> = match stdin.fill_buf() {
+            Ok([b'\n'] | [_, b'\n']) => Box::new(stdin),
+            _ => Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stdin)),
+        };
+        BufReader::new(text).lines()
+    });
     Box::new(move || Ok(lines.next().transpose()?))
 }
 

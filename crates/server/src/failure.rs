@@ -50,7 +50,8 @@ impl Failure {
 
     /// The `error` of a failed response, in the Responses API.
     pub fn for_response(&self) -> Value {
-        json!({ "code": self.code.unwrap_or("server_error"), "message": self.openai_message() })
+        let general = if self.status.is_server_error() { "server_error" } else { "invalid_prompt" };
+        json!({ "code": self.code.unwrap_or(general), "message": self.openai_message() })
     }
 
     /// Some of OpenAI's clients know an overflow only by OpenAI's words for it.

@@ -1,3 +1,5 @@
+use std::io::{BufRead, BufReader, Write};
+
 use crate::sandbox::Sandbox;
 
 #[test]
@@ -16,6 +18,15 @@ fn later_turns_reuse_earlier_ones_until_cleared() {
 
     let powershell = Vec::from_iter("\u{feff}Why? \r\n".encode_utf16().flat_map(u16::to_le_bytes));
     assert_eq!(sandbox.pipe(powershell, "chat -n 4 --temperature 0 --json").record()["tokens"], alone["tokens"]);
+}
+
+#[test]
+fn a_line_shorter_than_a_byte_order_mark_is_answered_while_the_pipe_is_open() {
+    let sandbox = Sandbox::new();
+    let mut chat = sandbox.command("chat -n 1 --json").spawn().unwrap();
+    chat.stdin.as_ref().unwrap().write_all(b"?\n").unwrap();
+    let answer = BufReader::new(chat.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    assert!(answer.contains("generated_tokens") && chat.wait().unwrap().success(), "{answer}");
 }
 
 #[test]

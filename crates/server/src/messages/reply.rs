@@ -80,7 +80,8 @@ impl Messages {
         let delta = |index, delta| json!({ "type": "content_block_delta", "index": index, "delta": delta });
         match change {
             Change::Opened(index) => {
-                let block = block(kind(index), "", "");
+                let empty = if let Kind::Call { .. } = kind(index) { "{}" } else { "" };
+                let block = block(kind(index), empty, "");
                 frames.named(json!({ "type": "content_block_start", "index": index, "content_block": block }));
             }
             Change::Grew(index, text) => frames.named(delta(
@@ -131,10 +132,8 @@ fn block(kind: &Kind, text: &str, signature: &str) -> Value {
         Kind::Text => json!({ "type": "text", "text": text }),
         Kind::Call { id, name } => {
             // An empty object in the place of broken arguments would have the tool run with its defaults.
-            let input = match serde_json::from_str::<Map<String, Value>>(text) {
-                Err(_) if !text.is_empty() => json!({ "invalid_json": text }),
-                input => input.unwrap_or_default().into(),
-            };
+            let arguments = serde_json::from_str::<Map<String, Value>>(text);
+            let input = arguments.map_or_else(|_| json!({ "invalid_json": text }), Value::from);
             json!({ "type": "tool_use", "id": id, "name": name, "input": input })
         }
     }

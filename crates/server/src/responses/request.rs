@@ -111,9 +111,11 @@ impl Request {
     }
 
     fn check_supported(&self) -> Result<(), Failure> {
-        if self.top_logprobs > Some(0) || self.include.iter().flatten().any(|part| part.ends_with(".logprobs")) {
+        let is_included = self.include.iter().flatten().any(|part| part.ends_with(".logprobs"));
+        if is_included || self.top_logprobs > Some(0) {
+            let field = if is_included { "include" } else { "top_logprobs" };
             return Err(Failure::bad_field(
-                "top_logprobs",
+                field,
                 "log-probabilities are given only by Chat Completions and Completions",
             ));
         }

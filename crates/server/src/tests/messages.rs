@@ -129,6 +129,8 @@ async fn a_full_context_is_told_from_the_limit_that_was_asked_for() {
 async fn broken_arguments_do_not_become_a_call_without_any() {
     let message = whole::<Messages>(greeting(), vec![call(0, "rm"), arguments(0, "{\"a"), awaiting_results()]).await;
     assert_eq!(message["content"][0]["input"], json!({ "invalid_json": "{\"a" }));
+    let cut_at_once = whole::<Messages>(greeting(), vec![call(0, "rm"), finished(Finish::Length)]).await;
+    assert_eq!(cut_at_once["content"][0]["input"], json!({ "invalid_json": "" }));
 }
 
 #[tokio::test]

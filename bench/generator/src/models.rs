@@ -46,7 +46,6 @@ impl Model {
     /// The size of a feed-forward block's output when its matrices have a gain of one.
     pub(crate) fn feed_forward_size(&self) -> f32 {
         match self.name.as_str() {
-            "stand-in" => 0.23,
             "glm-5.2" | "deepseek-v3" => 0.8,
             _ => 0.39,
         }

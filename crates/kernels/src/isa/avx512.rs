@@ -27,6 +27,8 @@ impl Isa for Avx512 {
     type Floats = __m512;
     const LANES: usize = 16;
     const PASS_ROWS: usize = 8;
+    // At some widths, two streams cost Zen 5 a third of its bandwidth.
+    const ONE_STREAM: bool = true;
     const NARROW_DOT: bool = false;
     const UNSIGNED_DOT: bool = true;
 

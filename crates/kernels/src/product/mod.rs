@@ -1,7 +1,7 @@
 //! Matrix products, shared out over the threads.
 //!
 //! A task multiplies a block of input rows by *strips*: two tiles of one format, read side by side. They lie far apart,
-//! because a core reads two long streams from memory a third faster than one.
+//! because Zen 3 reads two long streams from memory a third faster than one. Where one is faster, they are neighbours.
 
 mod dequantize;
 mod dots;
@@ -49,6 +49,13 @@ impl Tiling {
         let most = (self.block_bytes / row_bytes).clamp(48, BLOCK_ROWS);
         rows.div_ceil(rows.div_ceil(most).max(1)).max(1).next_multiple_of(24)
     }
+}
+
+fn is_one_stream(set: InstructionSet, format: Format) -> bool {
+    fn prefers_one<I: Isa>(_: I) -> bool {
+        I::ONE_STREAM
+    }
+    format.is_quantized() && with_isa!(set, isa => prefers_one(isa))
 }
 
 /// Weights `W` to be applied to some rows of an input.
@@ -136,7 +143,11 @@ impl Kernels {
         let (set, output) = (self.set, Disjoint::<[f32; LANES]>::new(bytemuck::cast_slice_mut(output)));
         let parts = products.iter().map(|product| (product.weights, product.rows));
         self.for_each_task(parts, input, |task, workspace| {
-            let (matrix, tiles) = (products[task.product].weights, [task.strip, task.strips + task.strip]);
+            let matrix = products[task.product].weights;
+            let tiles = match is_one_stream(set, matrix.shape().format) {
+                true => [2 * task.strip, 2 * task.strip + 1],
+                false => [task.strip, task.strips + task.strip],
+            };
             let first_results = tiles.map(|tile| 2 * task.first_output + tile);
             let mut strip = task.strip(tiles.map(|tile| matrix.tile(tile)), &output, first_results, 2 * task.strips);
             strip.multiply(set, matrix.shape().format, &mut workspace.panel);
@@ -159,8 +170,8 @@ impl Kernels {
         self.for_each_task(parts, input, |task, Workspace { panel, halves }| {
             let (matrices, results) = (products[task.product].weights, Disjoint::new(halves.as_flattened_mut()));
             // A strip is a tile of each matrix if their formats allow it, and otherwise both tiles of one.
-            let alike = matrices[0].shape().format == matrices[1].shape().format;
-            for strip in if alike { [[0, 2], [1, 3]] } else { [[0, 1], [2, 3]] } {
+            let [gate, up] = matrices.map(|matrix| matrix.shape().format);
+            for strip in if gate == up && !is_one_stream(set, gate) { [[0, 2], [1, 3]] } else { [[0, 1], [2, 3]] } {
                 let tiles = strip.map(|half| matrices[half / 2].tile(2 * task.strip + half % 2));
                 let format = matrices[strip[0] / 2].shape().format;
                 task.strip(tiles, &results, strip.map(|half| half * BLOCK_ROWS), 1).multiply(set, format, panel);

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::PREFETCH_BYTES;
-use crate::isa::{LANES, prefetch};
+use crate::isa::{Isa, LANES, prefetch};
 use crate::unpack::Unpack;
 
 /// Requests weights from memory, a little after each run.
@@ -16,9 +16,10 @@ pub(super) struct Ahead<F>(*const u8, PhantomData<F>);
 
 impl<F: Unpack> Ahead<F> {
     #[inline(always)]
-    pub fn of(blocks: &[u8]) -> Self {
+    pub fn of<I: Isa>(blocks: &[u8]) -> Self {
         // The fields of a large block are not read in order, so all of it must be there at its start.
         let lead = if F::RUNS > 1 { F::BYTES * LANES } else { PREFETCH_BYTES };
+        let lead = if I::ONE_STREAM { lead.max(4 * PREFETCH_BYTES) } else { lead };
         Self(blocks.as_ptr().wrapping_add(lead), PhantomData)
     }
 }

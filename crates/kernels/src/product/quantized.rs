@@ -29,17 +29,18 @@ pub(super) fn multiply<I: Isa, F: Unpack>(isa: I, strip: &mut Strip, panel: &mut
     }
 }
 
-/// Unpacks straight into the dot products, a block of each tile in turn.
+/// Unpacks straight into the dot products, a block of each tile in turn unless they are one stream.
 fn multiply_directly<I: Isa, F: Unpack, const ROWS: usize>(isa: I, strip: &mut Strip) {
     kernel!(isa, {
         let (block_bytes, tiles) = (F::BYTES * LANES, strip.tiles);
         let blocks = tiles[0].len() / block_bytes;
-        let mut dots = Dots::<I, F::Codes, _, ROWS>::new(isa, strip, 0, 0..blocks * F::RUNS, Ahead::<F>::of(&[]));
+        let mut dots = Dots::<I, F::Codes, _, ROWS>::new(isa, strip, 0, 0..blocks * F::RUNS, Ahead::<F>::of::<I>(&[]));
         let mut totals = [dots.totals; 2];
         for step in 0..2 * blocks {
-            let (block, half) = (step / 2, step % 2);
+            let half = if I::ONE_STREAM { usize::from(step >= blocks) } else { step % 2 };
+            let block = if I::ONE_STREAM { step - half * blocks } else { step / 2 };
             let bytes = &tiles[half][block * block_bytes..][..block_bytes];
-            (dots.run, dots.ahead, dots.totals) = (block * F::RUNS, Ahead::of(bytes), totals[half]);
+            (dots.run, dots.ahead, dots.totals) = (block * F::RUNS, Ahead::of::<I>(bytes), totals[half]);
             F::unpack(Block { isa, bytes }, &mut dots);
             totals[half] = dots.totals;
         }

@@ -27,7 +27,7 @@ impl Isa for Avx512 {
     type Floats = __m512;
     const LANES: usize = 16;
     const PASS_ROWS: usize = 8;
-    // At some widths, two streams cost Zen 5 a third of its bandwidth.
+    // At some widths, two streams of small blocks cost Zen 5 a third of its bandwidth. Large blocks gain from two.
     const ONE_STREAM: bool = true;
     const NARROW_DOT: bool = false;
     const UNSIGNED_DOT: bool = true;

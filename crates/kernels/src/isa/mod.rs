@@ -60,7 +60,7 @@ pub(crate) trait Isa: Copy + Send + Sync {
     const PASS_ROWS: usize;
     /// Whether the registers hold 32 vectors.
     const ROOMY: bool = Self::PASS_ROWS >= 8;
-    /// Whether quantised weights come sooner as one stream, requested far ahead, than as two side by side.
+    /// Whether blocks of one run come sooner as one stream, requested far ahead, than as two side by side.
     const ONE_STREAM: bool = false;
     /// Whether `dot` accumulates in 16 bits, so that `widen` must follow before they overflow.
     const NARROW_DOT: bool;

@@ -55,7 +55,7 @@ fn is_one_stream(set: InstructionSet, format: Format) -> bool {
     fn prefers_one<I: Isa>(_: I) -> bool {
         I::ONE_STREAM
     }
-    format.is_quantized() && with_isa!(set, isa => prefers_one(isa))
+    format.is_quantized() && format.block_weights() == RUN && with_isa!(set, isa => prefers_one(isa))
 }
 
 /// Weights `W` to be applied to some rows of an input.

@@ -19,7 +19,7 @@ impl<F: Unpack> Ahead<F> {
     pub fn of<I: Isa>(blocks: &[u8]) -> Self {
         // The fields of a large block are not read in order, so all of it must be there at its start.
         let lead = if F::RUNS > 1 { F::BYTES * LANES } else { PREFETCH_BYTES };
-        let lead = if I::ONE_STREAM { lead.max(4 * PREFETCH_BYTES) } else { lead };
+        let lead = if I::ONE_STREAM && F::RUNS == 1 { 4 * lead } else { lead };
         Self(blocks.as_ptr().wrapping_add(lead), PhantomData)
     }
 }

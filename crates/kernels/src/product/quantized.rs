@@ -35,10 +35,10 @@ fn multiply_directly<I: Isa, F: Unpack, const ROWS: usize>(isa: I, strip: &mut S
         let (block_bytes, tiles) = (F::BYTES * LANES, strip.tiles);
         let blocks = tiles[0].len() / block_bytes;
         let mut dots = Dots::<I, F::Codes, _, ROWS>::new(isa, strip, 0, 0..blocks * F::RUNS, Ahead::<F>::of::<I>(&[]));
-        let mut totals = [dots.totals; 2];
+        let (mut totals, one_stream) = ([dots.totals; 2], I::ONE_STREAM && F::RUNS == 1);
         for step in 0..2 * blocks {
-            let half = if I::ONE_STREAM { usize::from(step >= blocks) } else { step % 2 };
-            let block = if I::ONE_STREAM { step - half * blocks } else { step / 2 };
+            let half = if one_stream { usize::from(step >= blocks) } else { step % 2 };
+            let block = if one_stream { step - half * blocks } else { step / 2 };
             let bytes = &tiles[half][block * block_bytes..][..block_bytes];
             (dots.run, dots.ahead, dots.totals) = (block * F::RUNS, Ahead::of::<I>(bytes), totals[half]);
             F::unpack(Block { isa, bytes }, &mut dots);
